@@ -1,0 +1,241 @@
+// brisk: an LLM inference engine.
+//
+// Open an engine, submit requests from any thread, and read each request's events from its stream.
+// examples/chat.c is a whole program.
+//
+// Compatibility: structs that the caller fills carry their size and are set up by an _init
+// function, and structs that the library fills are only handed out by pointer, so both can gain
+// fields at their end. Enums can gain values: ignore events of a kind that you do not know.
+#ifndef BRISK_H
+#define BRISK_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define BRISK_API __attribute__((visibility("default")))
+
+BRISK_API const char *brisk_version(void);
+
+// ---- Errors and logging ----
+
+typedef enum brisk_status {
+    BRISK_OK,
+    BRISK_INVALID_ARGUMENT,
+    BRISK_CONTEXT_EXCEEDED,
+    BRISK_NOT_FOUND,
+    BRISK_BAD_MODEL, // damaged or unsupported
+    BRISK_OUT_OF_MEMORY,
+    BRISK_IO_ERROR,
+    BRISK_CANCELLED,
+    BRISK_INTERNAL_ERROR,
+} brisk_status;
+
+// Filled by a call that returns false or NULL. Passing NULL for it discards the details.
+typedef struct brisk_error {
+    brisk_status status;
+    char field[60];         // the option or request field at fault, or empty
+    char message[896];      // one line: the cause and, where there is one, the fix
+    int32_t prompt_tokens;  // with BRISK_CONTEXT_EXCEEDED
+    int32_t context_tokens; // likewise
+    int32_t reserved[14];
+} brisk_error;
+
+typedef enum brisk_log_level {
+    BRISK_LOG_DEBUG,
+    BRISK_LOG_INFO,
+    BRISK_LOG_WARNING,
+    BRISK_LOG_ERROR,
+} brisk_log_level;
+
+typedef void brisk_log_fn(void *user, brisk_log_level level, const char *line);
+
+// Receives every log line, from any thread. Call it before anything else. By default, and after
+// passing NULL, warnings and errors go to standard error.
+BRISK_API void brisk_set_log(brisk_log_fn *log, void *user);
+
+// ---- Engine ----
+
+typedef struct brisk_engine brisk_engine;
+
+// Reports a download; total is 0 when unknown. Returning false cancels it.
+typedef bool brisk_progress_fn(void *user, const char *file, uint64_t done, uint64_t total);
+
+// Zero or NULL leaves the choice to brisk.
+typedef struct brisk_options {
+    size_t size;
+    int32_t context_tokens; // for each request: prompt and reply together
+    int32_t threads;
+    const char *kernels;    // a kernel set by name, such as "avx2" or "scalar"
+    const char *quant;      // quantise 16- or 32-bit weights on load, such as "Q4_K_M"
+    const char *key_type;   // of the KV cache: "f16" or "q8_0"
+    const char *value_type; // likewise
+    brisk_progress_fn *progress;
+    void *progress_user;
+} brisk_options;
+
+BRISK_API void brisk_options_init(brisk_options *options, size_t size);
+
+// model is a GGUF file, a Hugging Face folder or a hub name, owner/repo[:quant], which is
+// downloaded if need be. options may be NULL.
+BRISK_API brisk_engine *brisk_engine_open(const char *model, const brisk_options *options,
+                                          brisk_error *error);
+// Close the engine's streams first.
+BRISK_API void brisk_engine_close(brisk_engine *engine);
+
+typedef struct brisk_info {
+    const char *name;
+    const char *path;
+    const char *device;
+    const char *kernels;
+    int32_t threads;
+    int32_t context_tokens;
+    int32_t trained_context_tokens;
+    int32_t vocabulary_size;
+} brisk_info;
+
+BRISK_API const brisk_info *brisk_engine_info(const brisk_engine *engine);
+
+// ---- Tokens ----
+
+enum {
+    BRISK_TOKENIZE_ADD_BOS = 1,       // if the model uses one and the text does not start with it
+    BRISK_TOKENIZE_PARSE_CONTROL = 2, // spelled-out control tokens become those tokens
+};
+
+// Returns *count ids, to be released with brisk_free.
+BRISK_API int32_t *brisk_tokenize(const brisk_engine *engine, const char *text, size_t length,
+                                  unsigned flags, size_t *count, brisk_error *error);
+// The token's bytes, which need not be whole UTF-8; NULL for an id outside the vocabulary.
+BRISK_API const char *brisk_token_bytes(const brisk_engine *engine, int32_t token, size_t *length);
+BRISK_API void brisk_free(void *memory);
+
+// ---- Conversations ----
+
+// Messages for the model's chat template. Everything given is copied, and stays text: it never
+// becomes a control token.
+typedef struct brisk_chat brisk_chat;
+
+BRISK_API brisk_chat *brisk_chat_new(void);
+BRISK_API void brisk_chat_free(brisk_chat *chat);
+// role is "system", "developer", "user", "assistant" or "tool".
+BRISK_API bool brisk_chat_add(brisk_chat *chat, const char *role, const char *text, size_t length,
+                              brisk_error *error);
+// Sets "name", "tool_call_id" or "reasoning_content" on the last message.
+BRISK_API bool brisk_chat_annotate(brisk_chat *chat, const char *key, const char *value,
+                                   brisk_error *error);
+// Adds a call to the last message, which is the assistant's. arguments is JSON text.
+BRISK_API bool brisk_chat_add_tool_call(brisk_chat *chat, const char *id, const char *name,
+                                        const char *arguments, brisk_error *error);
+// Gives the template a variable, such as "tools" or "enable_thinking", as JSON text.
+BRISK_API bool brisk_chat_set_variable(brisk_chat *chat, const char *name, const char *json,
+                                       brisk_error *error);
+
+// ---- Requests ----
+
+// Set exactly one of chat, text and tokens. Nothing here needs to outlive brisk_submit.
+typedef struct brisk_request {
+    size_t size;
+
+    const brisk_chat *chat;
+    const char *text; // a raw prompt, in which control tokens may be spelled out
+    size_t text_length;
+    const int32_t *tokens;
+    size_t token_count;
+
+    int32_t max_tokens; // for each choice; -1 for all the context that remains
+    int32_t choices;
+    const char *const *stop;
+    size_t stop_count;
+    bool ignore_eos;
+    bool logprobs;
+    int32_t top_logprobs;
+
+    uint64_t seed;     // brisk_request_init draws a random one
+    float temperature; // 0 picks the likeliest token
+    int32_t top_k;     // 0 for off
+    float top_p;
+    float min_p;
+    float repeat_penalty;
+    int32_t repeat_last_n; // how far back repeat_penalty looks; -1 for the whole context
+    float presence_penalty;
+    float frequency_penalty;
+    const int32_t *bias_tokens;
+    const float *bias_values; // added to those tokens' logits; -INFINITY bans
+    size_t bias_count;
+} brisk_request;
+
+// Fills in the model's own sampling defaults.
+BRISK_API void brisk_request_init(const brisk_engine *engine, brisk_request *request, size_t size);
+
+// ---- Streams ----
+
+typedef struct brisk_stream brisk_stream;
+
+typedef enum brisk_event_kind {
+    BRISK_EVENT_TOKEN,  // one generated token
+    BRISK_EVENT_FINISH, // one choice is complete
+    BRISK_EVENT_DONE,   // all are; the last event
+    BRISK_EVENT_ERROR,  // the request failed or was cancelled; the last event
+} brisk_event_kind;
+
+typedef enum brisk_finish {
+    BRISK_FINISH_NONE,
+    BRISK_FINISH_END_TOKEN,
+    BRISK_FINISH_STOP_STRING,
+    BRISK_FINISH_LENGTH,
+} brisk_finish;
+
+typedef struct brisk_usage {
+    int32_t prompt_tokens;
+    int32_t cached_tokens;    // the part of the prompt that was not computed
+    int32_t generated_tokens; // over all choices
+    double prompt_seconds;
+    double generation_seconds;
+} brisk_usage;
+
+typedef struct brisk_event {
+    brisk_event_kind kind;
+    int32_t choice;
+    // With TOKEN and FINISH: the reply's next text, whole UTF-8 and terminated. It is empty while
+    // bytes are held back as part of a character or of a possible stop string.
+    const char *text;
+    size_t text_length;
+    int32_t token;
+    // If asked for: the model's own log-probabilities, before any sampling setting.
+    float logprob;
+    int32_t top_count;
+    const int32_t *top_tokens;
+    const float *top_logprobs;
+    brisk_finish finish;
+    const char *stop_string;  // with BRISK_FINISH_STOP_STRING
+    const brisk_usage *usage; // with DONE
+    const brisk_error *error; // with ERROR
+} brisk_event;
+
+// Checks, renders and tokenizes the request on the calling thread, and queues it.
+BRISK_API brisk_stream *brisk_submit(brisk_engine *engine, const brisk_request *request,
+                                     brisk_error *error);
+// The next event, valid until the next call on this stream, or NULL if none came within
+// timeout_ms (-1 waits for ever). The last event repeats. One thread reads a stream at a time, and
+// a slow reader pauses only its own request.
+BRISK_API const brisk_event *brisk_stream_next(brisk_stream *stream, int timeout_ms);
+// For event loops: after brisk_stream_next has returned NULL, notify is called once, on the
+// engine's thread, when there is an event. It must be quick and must not call into brisk. It is
+// never called after brisk_stream_close has returned.
+BRISK_API void brisk_stream_set_notify(brisk_stream *stream, void (*notify)(void *user),
+                                       void *user);
+// Stops the request within one step. Any thread may call it while the stream is open.
+BRISK_API void brisk_stream_cancel(brisk_stream *stream);
+// Cancels the request if it is still running.
+BRISK_API void brisk_stream_close(brisk_stream *stream);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

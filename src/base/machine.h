@@ -1,0 +1,17 @@
+// What this process may use of the machine, after affinity and cgroup limits.
+#pragma once
+
+#include "base/util.h"
+
+typedef struct machine_cpus {
+    int allowed_cpus;   // logical CPUs in the affinity mask
+    int physical_cores; // among those
+    int fast_cores;     // among those, leaving out efficiency cores
+    double quota;       // CPUs' worth of time that the cgroup allows; 0 for no limit
+    int threads;        // the best number of compute threads
+    char reason[128];   // why that number, as a phrase for the start-up report
+} machine_cpus;
+
+machine_cpus machine_probe_cpus(void);
+// Bytes that can still be used without swapping or passing a cgroup limit.
+uint64_t machine_available_memory(void);

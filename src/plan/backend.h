@@ -1,0 +1,48 @@
+// What runs a plan. One thread drives a backend, and a step allocates nothing.
+#pragma once
+
+#include "plan/batch.h"
+#include "plan/plan.h"
+
+typedef struct backend backend;
+
+typedef struct backend_config {
+    int threads;
+    const char *kernels; // NULL for the best that the machine can run
+    int32_t max_rows;    // of a batch
+    int32_t max_outputs;
+    int32_t context_tokens; // of a sequence
+    int32_t kv_pages;       // reserved at once and committed as they are first written
+    quant_type key_type;    // QUANT_F16 or QUANT_Q8_0
+    quant_type value_type;
+    bool compact; // never trade memory for speed by widening weights
+} backend_config;
+
+// In bytes. None of it depends on kv_pages.
+typedef struct backend_memory {
+    size_t weights;
+    size_t widening; // the part of weights that `compact` would save
+    size_t scratch;
+    size_t kv_page;
+} backend_memory;
+
+typedef struct backend_class {
+    const char *device;
+    bool (*estimate)(const plan *model, const backend_config *config, backend_memory *memory,
+                     brisk_error *error);
+    // The plan and its tensors must outlive the backend.
+    backend *(*open)(const plan *model, const backend_config *config, brisk_error *error);
+    void (*close)(backend *self);
+    // The batch must stay unchanged until wait returns.
+    bool (*submit)(backend *self, const batch *work, brisk_error *error);
+    // Logits, [output_count][vocabulary_size], which the caller may overwrite. Valid until the
+    // next submit; NULL on failure.
+    float *(*wait)(backend *self, brisk_error *error);
+} backend_class;
+
+// The first member of each backend's own struct.
+struct backend {
+    const backend_class *class;
+    const char *kernels;        // the set in use
+    const char *kernels_reason; // why that one, as a phrase for the start-up report
+};

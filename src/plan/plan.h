@@ -1,0 +1,95 @@
+// A model as a list of coarse ops over a few row buffers. Built once, then immutable, and the same
+// for every backend. Fusion is declared here, not discovered by the backends.
+#pragma once
+
+#include "base/error.h"
+#include "store/tensor.h"
+
+enum { PLAN_MAX_BUFFERS = 8, PROJECT_MAX_MATRICES = 3 };
+
+// An index into plan.buffer_widths. A buffer holds one f32 row for each token of the batch.
+typedef int plan_buffer;
+
+// x * weight / sqrt(mean(x^2) + epsilon). With no weight there is no norm.
+typedef struct rms_norm {
+    const tensor *weight;
+    float epsilon;
+} rms_norm;
+
+typedef struct embed_op {
+    const tensor *table; // [width, vocabulary]
+    plan_buffer output;
+} embed_op;
+
+typedef enum project_ending {
+    PROJECT_STORE,     // output = the matrices' results, side by side
+    PROJECT_ADD,       // output += the one matrix's result
+    PROJECT_SILU_GATE, // output = silu(first) * second
+} project_ending;
+
+typedef struct project_op {
+    plan_buffer input;
+    plan_buffer output;
+    rms_norm norm; // of the input
+    int matrix_count;
+    const tensor *matrices[PROJECT_MAX_MATRICES]; // [input width, result width]
+    const tensor *biases[PROJECT_MAX_MATRICES];   // or NULL
+    project_ending ending;
+} project_op;
+
+typedef enum rope_layout {
+    ROPE_ADJACENT, // pairs (2i, 2i + 1)
+    ROPE_HALVES,   // pairs (i, i + dims / 2)
+} rope_layout;
+
+// Pair i of each head turns by position * frequencies[i], and is multiplied by magnitude.
+typedef struct rope {
+    rope_layout layout;
+    int dims; // the head's leading dimensions that turn
+    const double *frequencies;
+    float magnitude;
+} rope;
+
+// Causal attention. Norms and rotates the new queries and keys, stores the new keys and values
+// in the layer's KV pages, and attends over each row's sequence.
+typedef struct attend_op {
+    plan_buffer input; // the query heads, then the key heads, then the value heads
+    plan_buffer output;
+    int kv_layer; // counts from 0 over the plan's attend ops
+    int heads;
+    int kv_heads;
+    int head_size;
+    rms_norm query_norm; // over each head
+    rms_norm key_norm;
+    rope rotation;
+    float scale; // of the scores
+    int window;  // a row sees this many positions, its own included; 0 for all
+} attend_op;
+
+// Moves the batch's output rows to the front of these buffers. Later ops run on those rows only.
+typedef struct keep_outputs_op {
+    int buffer_count;
+    plan_buffer buffers[2];
+} keep_outputs_op;
+
+typedef enum op_kind { OP_EMBED, OP_PROJECT, OP_ATTEND, OP_KEEP_OUTPUTS } op_kind;
+
+typedef struct op {
+    op_kind kind;
+    union {
+        embed_op embed;
+        project_op project;
+        attend_op attend;
+        keep_outputs_op keep_outputs;
+    };
+} op;
+
+typedef struct plan {
+    op *ops;
+    int op_count;
+    int buffer_count;
+    int buffer_widths[PLAN_MAX_BUFFERS];
+    plan_buffer logits; // written by the last op only, so it needs room for output rows alone
+    int kv_layers;
+    int vocabulary_size;
+} plan;

@@ -1,0 +1,14 @@
+// Finding a model on disk, or downloading it into the standard Hugging Face cache.
+#pragma once
+
+#include "base/error.h"
+
+typedef struct hub_options {
+    bool refresh; // ask the hub for the newest revision even when a whole copy is cached
+    brisk_progress_fn *progress;
+    void *progress_user;
+} hub_options;
+
+// model is a path that exists or a name, owner/repo[:quant]. Returns a path for store_open, which
+// the caller frees. options may be NULL.
+char *hub_resolve(const char *model, const hub_options *options, brisk_error *error);

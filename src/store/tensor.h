@@ -1,0 +1,36 @@
+// A tensor in a mapped model file. Immutable once the model is open, so any thread may read it.
+#pragma once
+
+#include "quant/quant.h"
+
+enum { TENSOR_MAX_DIMS = 4 };
+
+typedef struct tensor {
+    const char *name;
+    quant_type type;        // what readers get
+    quant_type stored_type; // what the file holds; differs when quantising on load
+    int dim_count;
+    int64_t dims[TENSOR_MAX_DIMS]; // fastest first, as in GGUF; unused ones are 1
+    const uint8_t *data;           // in stored_type
+    bool mapped;                   // data lies in a file mapping
+} tensor;
+
+static inline int64_t tensor_columns(const tensor *source) {
+    return source->dims[0];
+}
+
+static inline int64_t tensor_row_count(const tensor *source) {
+    return source->dims[1] * source->dims[2] * source->dims[3];
+}
+
+// Bytes in `type`.
+size_t tensor_row_size(const tensor *source);
+size_t tensor_size(const tensor *source);
+
+// Rows in `type`: a pointer into the file or, when they need converting, to scratch, which has
+// room for count * tensor_row_size bytes.
+const void *tensor_rows(const tensor *source, int64_t first, int64_t count, void *scratch);
+// One row as floats, with the values that `type` gives.
+void tensor_decode_row(const tensor *source, int64_t row, float *values);
+// Takes rows that have been copied out of the resident set. They can still be read.
+void tensor_evict_rows(const tensor *source, int64_t first, int64_t count);

@@ -1,0 +1,24 @@
+// A rendered prompt: one text, with marks on the bytes that came from the conversation.
+#pragma once
+
+#include "base/buffer.h"
+
+typedef enum prompt_mark { PROMPT_TEMPLATE, PROMPT_CONTENT } prompt_mark;
+
+typedef struct prompt_span {
+    size_t start;
+    size_t length;
+    prompt_mark mark;
+} prompt_span;
+
+// The spans are in order and cover the text. A zeroed prompt is empty.
+typedef struct prompt {
+    buffer text;
+    prompt_span *spans;
+    size_t span_count;
+    size_t span_capacity;
+} prompt;
+
+// Sets text.failed when memory runs out.
+void prompt_append(prompt *out, const char *text, size_t length, prompt_mark mark);
+void prompt_free(prompt *out);

@@ -1,0 +1,38 @@
+// Text to token ids and back. A tokenizer is immutable, so any number of threads may share it.
+#pragma once
+
+#include "store/store.h"
+#include "text/prompt.h"
+
+typedef struct tokenizer tokenizer;
+
+// A zeroed list is empty; the owner frees ids.
+typedef struct token_list {
+    int32_t *ids;
+    size_t count;
+    size_t capacity;
+} token_list;
+
+// From GGUF metadata, or from a folder's tokenizer.json and configs. files must outlive it.
+tokenizer *tokenizer_open(const store *files, brisk_error *error);
+void tokenizer_close(tokenizer *vocabulary);
+
+// Appends to out. flags are brisk.h's BRISK_TOKENIZE_ values.
+bool tokenizer_encode(const tokenizer *vocabulary, const char *text, size_t length, unsigned flags,
+                      token_list *out, brisk_error *error);
+// Appends a rendered chat: only its template spans can match control tokens.
+bool tokenizer_encode_prompt(const tokenizer *vocabulary, const prompt *rendered, token_list *out,
+                             brisk_error *error);
+
+// A model's output may be wider than this; such ids have no bytes.
+int32_t tokenizer_size(const tokenizer *vocabulary);
+// The bytes that a token stands for; for a control token, its spelling.
+text_view tokenizer_bytes(const tokenizer *vocabulary, int32_t token);
+bool tokenizer_is_control(const tokenizer *vocabulary, int32_t token);
+// Whether the token ends generation.
+bool tokenizer_is_end(const tokenizer *vocabulary, int32_t token);
+// Whether encoding puts a space before the text, which a reply's first token then carries.
+bool tokenizer_adds_space(const tokenizer *vocabulary);
+// -1 if the model has none.
+int32_t tokenizer_bos(const tokenizer *vocabulary);
+int32_t tokenizer_eos(const tokenizer *vocabulary);

@@ -1,0 +1,23 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+add_library(test_support STATIC ${support_sources})
+target_include_directories(test_support PUBLIC .)
+target_link_libraries(test_support PUBLIC brisk_core PkgConfig::CMOCKA)
+
+# Each unit/test_NAME.c is one cmocka program.
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/test_*.c)
+foreach(source ${unit_sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE test_support)
+  add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endforeach()
+
+# Drivers expose one internal interface each to the Python tests, which hold the oracles.
+file(GLOB driver_sources CONFIGURE_DEPENDS drivers/*.c)
+foreach(source ${driver_sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE test_support)
+endforeach()
