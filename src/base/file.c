@@ -1,0 +1,152 @@
+#include "base/file.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/buffer.h"
+
+path_kind path_kind_of(const char *path) {
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return errno == EACCES ? PATH_OTHER : PATH_ABSENT;
+    return S_ISREG(status.st_mode) ? PATH_FILE : S_ISDIR(status.st_mode) ? PATH_FOLDER : PATH_OTHER;
+}
+
+const char *path_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+bool path_has_suffix(const char *path, const char *suffix) {
+    size_t length = strlen(path), suffix_length = strlen(suffix);
+    return length >= suffix_length && strcmp(path + length - suffix_length, suffix) == 0;
+}
+
+char *path_parent(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? strndup(path, MAX(slash - path, 1)) : strdup(".");
+}
+
+char *path_join(const char *folder, const char *name) {
+    char *path;
+    const char *slash = path_has_suffix(folder, "/") ? "" : "/";
+    return asprintf(&path, "%s%s%s", folder, slash, name) < 0 ? NULL : path;
+}
+
+bool file_error(brisk_error *error, const char *action, const char *path) {
+    if (errno == ENOSPC || errno == EDQUOT)
+        return error_set(error, BRISK_IO_ERROR,
+                         "cannot %s %s: the disk is full; free some space and try again", action,
+                         path);
+    brisk_status status = errno == ENOENT   ? BRISK_NOT_FOUND
+                          : errno == ENOMEM ? BRISK_OUT_OF_MEMORY
+                                            : BRISK_IO_ERROR;
+    return error_set(error, status, "cannot %s %s: %s", action, path, strerror(errno));
+}
+
+static bool map_descriptor(file_map *out, int descriptor, const char *path, brisk_error *error) {
+    struct stat status;
+    if (fstat(descriptor, &status) != 0)
+        return file_error(error, "read", path);
+    if (!S_ISREG(status.st_mode))
+        return error_set(error, BRISK_IO_ERROR, "cannot read %s: it is not a regular file", path);
+    if (status.st_size == 0)
+        return true;
+    void *data = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (data == MAP_FAILED)
+        return file_error(error, "map", path);
+    *out = (file_map){.data = data, .size = status.st_size};
+    return true;
+}
+
+bool file_map_open(file_map *out, const char *path, brisk_error *error) {
+    *out = (file_map){.data = (const uint8_t *)""};
+    // Without O_NONBLOCK, a named pipe would hang here.
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0)
+        return file_error(error, "open", path);
+    bool mapped = map_descriptor(out, descriptor, path, error);
+    close(descriptor);
+    return mapped;
+}
+
+void file_map_close(file_map *map) {
+    if (map->size)
+        munmap((void *)map->data, map->size);
+    *map = (file_map){0};
+}
+
+void file_map_evict(const void *data, size_t size) {
+    // Pages shared with a neighbour go too, or small ranges would never be evicted.
+    size_t lead = (uintptr_t)data % (size_t)sysconf(_SC_PAGESIZE);
+    if (size)
+        madvise((uint8_t *)data - lead, lead + size, MADV_DONTNEED);
+}
+
+char *file_read(const char *path, size_t *length, brisk_error *error) {
+    file_map map;
+    if (!file_map_open(&map, path, error))
+        return NULL;
+    char *text = malloc(map.size + 1);
+    if (text) {
+        memcpy(text, map.data, map.size);
+        text[map.size] = '\0';
+        if (length)
+            *length = map.size;
+    } else {
+        error_no_memory(error);
+    }
+    file_map_close(&map);
+    return text;
+}
+
+bool name_list_add(name_list *list, const char *name, brisk_error *error) {
+    char *copy = ARRAY_RESERVE(list->names, list->capacity, list->count + 1) ? strdup(name) : NULL;
+    if (!copy)
+        return error_no_memory(error);
+    list->names[list->count++] = copy;
+    return true;
+}
+
+static int compare_names(const void *left, const void *right) {
+    return strcmp(*(char *const *)left, *(char *const *)right);
+}
+
+void name_list_sort(name_list *list) {
+    if (list->count == 0)
+        return;
+    qsort(list->names, list->count, sizeof *list->names, compare_names);
+    size_t kept = 1;
+    for (size_t i = 1; i < list->count; i++) {
+        if (strcmp(list->names[i], list->names[kept - 1]) == 0)
+            free(list->names[i]);
+        else
+            list->names[kept++] = list->names[i];
+    }
+    list->count = kept;
+}
+
+void name_list_free(name_list *list) {
+    for (size_t i = 0; i < list->count; i++)
+        free(list->names[i]);
+    free(list->names);
+    *list = (name_list){0};
+}
+
+bool folder_list(const char *path, name_list *list, brisk_error *error) {
+    DIR *folder = opendir(path);
+    if (!folder)
+        return file_error(error, "list", path);
+    bool ok = true;
+    for (const struct dirent *entry; ok && (entry = readdir(folder));)
+        ok = entry->d_name[0] == '.' || name_list_add(list, entry->d_name, error);
+    closedir(folder);
+    name_list_sort(list);
+    return ok;
+}

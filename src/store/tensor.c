@@ -1,0 +1,55 @@
+#include "store/tensor.h"
+
+#include "base/file.h"
+
+// Weights converted at a time: a whole number of blocks in every format.
+enum { CHUNK = 1024 };
+
+static const uint8_t *stored_at(const tensor *source, int64_t row, size_t offset) {
+    return source->data + quant_size(source->stored_type, row * tensor_columns(source) + offset);
+}
+
+size_t tensor_row_size(const tensor *source) {
+    return quant_size(source->type, tensor_columns(source));
+}
+
+size_t tensor_size(const tensor *source) {
+    return tensor_row_size(source) * tensor_row_count(source);
+}
+
+static void convert_chunk(const tensor *source, const uint8_t *stored, size_t count, void *out) {
+    const quant_format *format = quant_format_of(source->type);
+    float values[CHUNK];
+    quant_decode(source->stored_type, stored, count, values);
+    format->encode(values, count / format->block_values, out);
+}
+
+const void *tensor_rows(const tensor *source, int64_t first, int64_t count, void *scratch) {
+    if (source->type == source->stored_type)
+        return stored_at(source, first, 0);
+    size_t total = count * tensor_columns(source);
+    for (size_t done = 0; done < total; done += CHUNK)
+        convert_chunk(source, stored_at(source, first, done), MIN(CHUNK, total - done),
+                      (uint8_t *)scratch + quant_size(source->type, done));
+    return scratch;
+}
+
+void tensor_decode_row(const tensor *source, int64_t row, float *values) {
+    size_t total = tensor_columns(source);
+    if (source->type == source->stored_type) {
+        quant_decode(source->type, stored_at(source, row, 0), total, values);
+        return;
+    }
+    for (size_t done = 0; done < total; done += CHUNK) {
+        uint8_t converted[CHUNK * sizeof(float)];
+        size_t count = MIN(CHUNK, total - done);
+        convert_chunk(source, stored_at(source, row, done), count, converted);
+        quant_decode(source->type, converted, count, values + done);
+    }
+}
+
+void tensor_evict_rows(const tensor *source, int64_t first, int64_t count) {
+    if (source->mapped)
+        file_map_evict(stored_at(source, first, 0),
+                       quant_size(source->stored_type, count * tensor_columns(source)));
+}
