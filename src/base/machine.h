@@ -15,3 +15,11 @@ typedef struct machine_cpus {
 machine_cpus machine_probe_cpus(void);
 // Bytes that can still be used without swapping or passing a cgroup limit.
 uint64_t machine_available_memory(void);
+
+// The same for a machine that a test describes: a topology, an affinity mask, and a folder that
+// stands in for the root of /proc and /sys.
+struct hwloc_topology;
+struct hwloc_bitmap_s;
+machine_cpus machine_cpus_of(struct hwloc_topology *topology, const struct hwloc_bitmap_s *allowed,
+                             const char *root);
+uint64_t machine_memory_of(const char *root);

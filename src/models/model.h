@@ -1,19 +1,13 @@
 // A model ready to run: its files, the plan built from them, and its tokenizer.
 #pragma once
 
+#include "models/family.h"
+#include "models/mix.h"
+#include "models/sampling_defaults.h"
 #include "plan/plan.h"
 #include "store/store.h"
 #include "text/chat.h"
 #include "text/tokenizer.h"
-
-// The publisher's sampling settings. One that they left out is negative.
-typedef struct sampling_defaults {
-    float temperature;
-    int32_t top_k;
-    float top_p;
-    float min_p;
-    float repeat_penalty;
-} sampling_defaults;
 
 typedef struct model {
     store *files;
@@ -24,9 +18,17 @@ typedef struct model {
     tokenizer *vocabulary;
     chat_template *chat;
     sampling_defaults sampling;
+
+    // What the plan was built from.
+    const model_family *definition;
+    decoder_config config;
+    weight_list weights;
+    const quant_mix *mix; // NULL unless quantising
 } model;
 
 // path is what store_open takes. quant names a mix, such as "Q4_K_M", to convert float weights to
 // as they are read, or is NULL.
 model *model_open(const char *path, const char *quant, brisk_error *error);
+// The same with no tokenizer and no chat template, for callers that bring their own token ids.
+model *model_open_weights(const char *path, const char *quant, brisk_error *error);
 void model_close(model *loaded);

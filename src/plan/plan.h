@@ -92,4 +92,8 @@ typedef struct plan {
     plan_buffer logits; // written by the last op only, so it needs room for output rows alone
     int kv_layers;
     int vocabulary_size;
+    double *rope_frequencies; // the storage that attend ops point into
 } plan;
+
+// For a plan from plan_builder_finish, or a zeroed one.
+void plan_free(plan *model);

@@ -1,0 +1,21 @@
+// The model families, and choosing the one that a model's files belong to.
+#pragma once
+
+#include "models/decoder.h"
+
+typedef struct model_family {
+    const char *name;         // config.json's model_type
+    const char *architecture; // GGUF's general.architecture
+    // Folders always use ROPE_HALVES. Where this differs, converting reorders query and key rows.
+    rope_layout gguf_layout;
+    // Amends what decoder_config_read found. May be NULL.
+    void (*configure)(const settings *source, decoder_config *config);
+} model_family;
+
+extern const model_family llama_family;
+extern const model_family mistral_family;
+extern const model_family qwen2_family;
+extern const model_family qwen3_family;
+
+// Sets source->prefix to the family's. NULL, with the reason, for a model that brisk cannot run.
+const model_family *family_identify(settings *source);

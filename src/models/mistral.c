@@ -1,0 +1,13 @@
+// Mistral: Llama with a sliding window. Its GGUF files call themselves llama.
+#include "models/family.h"
+
+static void configure(const settings *source, decoder_config *config) {
+    decoder_config_slide(source, 0, config);
+}
+
+const model_family mistral_family = {
+    .name = "mistral",
+    .architecture = "llama",
+    .gguf_layout = ROPE_ADJACENT,
+    .configure = configure,
+};

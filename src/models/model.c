@@ -1,0 +1,107 @@
+#include "models/model.h"
+
+#include <stdlib.h>
+
+// YaRN's users often add it to config.json and leave the stated context as it was.
+static int32_t trained_context(const decoder_config *config) {
+    const rope_config *rotation = &config->rotation;
+    double stretched = rotation->scaling == ROPE_YARN
+                           ? (double)rotation->factor * rotation->yarn.original_context
+                           : 0;
+    return MAX(config->context, (int32_t)MIN(stretched, MAX_CONTEXT_TOKENS));
+}
+
+static void build_plan(model *loaded, settings *source) {
+    const model_family *family = family_identify(source);
+    if (!family)
+        return;
+    loaded->definition = family;
+    loaded->family = family->name;
+    decoder_config *config = &loaded->config;
+    config->layout = settings_are_gguf(source) ? family->gguf_layout : ROPE_HALVES;
+    decoder_config_read(source, &loaded->weights, config);
+    if (family->configure)
+        family->configure(source, config);
+    if (settings_ok(source))
+        decoder_build(source, config, &loaded->weights, &loaded->forward);
+}
+
+static bool read_weights(model *loaded, brisk_error *error) {
+    brisk_error failure = {0};
+    settings source = {.files = loaded->files, .error = &failure};
+    if (!store_read_json(loaded->files, "config.json", &source.json, error))
+        return false;
+    if (!source.json && !settings_are_gguf(&source))
+        settings_fail(&source, "config.json is missing; download the whole model again");
+    build_plan(loaded, &source);
+    json_object_put(source.json);
+    if (settings_ok(&source) && loaded->mix)
+        quant_mix_apply(loaded->mix, &loaded->config, &loaded->weights, &failure);
+    if (!settings_ok(&source)) {
+        if (error)
+            *error = failure;
+        return error_prefix(error, "%s", store_path(loaded->files));
+    }
+    weights_warn_of_unused(&loaded->weights, loaded->files);
+    loaded->trained_context_tokens = trained_context(&loaded->config);
+    for (size_t i = 0; i < loaded->weights.count; i++) {
+        const tensor *used = loaded->weights.items[i].source;
+        loaded->parameter_count += tensor_columns(used) * tensor_row_count(used);
+    }
+    return true;
+}
+
+model *model_open_weights(const char *path, const char *quant, brisk_error *error) {
+    const quant_mix *mix = quant ? quant_mix_find(quant, error) : NULL;
+    if (quant && !mix)
+        return NULL;
+    model *loaded = calloc(1, sizeof *loaded);
+    if (!loaded) {
+        error_no_memory(error);
+        return NULL;
+    }
+    loaded->mix = mix;
+    loaded->files = store_open(path, error);
+    if (loaded->files && read_weights(loaded, error) &&
+        sampling_defaults_read(loaded->files, &loaded->sampling, error))
+        return loaded;
+    model_close(loaded);
+    return NULL;
+}
+
+static bool read_text_parts(model *loaded, brisk_error *error) {
+    loaded->vocabulary = tokenizer_open(loaded->files, error);
+    if (!loaded->vocabulary)
+        return false;
+    if (tokenizer_size(loaded->vocabulary) > loaded->forward.vocabulary_size)
+        return error_set(error, BRISK_BAD_MODEL,
+                         "%s: the tokenizer has %d tokens but the weights have only %d; use the "
+                         "tokenizer that the model was trained with",
+                         store_path(loaded->files), tokenizer_size(loaded->vocabulary),
+                         loaded->forward.vocabulary_size);
+    loaded->chat = chat_template_open(loaded->files, loaded->vocabulary, error);
+    return loaded->chat != NULL;
+}
+
+model *model_open(const char *path, const char *quant, brisk_error *error) {
+    model *loaded = model_open_weights(path, quant, error);
+    if (loaded && !read_text_parts(loaded, error)) {
+        model_close(loaded);
+        return NULL;
+    }
+    return loaded;
+}
+
+void model_close(model *loaded) {
+    if (!loaded)
+        return;
+    if (loaded->chat)
+        chat_template_close(loaded->chat);
+    if (loaded->vocabulary)
+        tokenizer_close(loaded->vocabulary);
+    plan_free(&loaded->forward);
+    free(loaded->weights.items);
+    if (loaded->files)
+        store_close(loaded->files);
+    free(loaded);
+}
