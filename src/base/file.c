@@ -18,6 +18,11 @@ path_kind path_kind_of(const char *path) {
     return S_ISREG(status.st_mode) ? PATH_FILE : S_ISDIR(status.st_mode) ? PATH_FOLDER : PATH_OTHER;
 }
 
+int64_t path_file_size(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : -1;
+}
+
 const char *path_name(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
@@ -130,6 +135,10 @@ void name_list_sort(name_list *list) {
             list->names[kept++] = list->names[i];
     }
     list->count = kept;
+}
+
+bool name_list_has(const name_list *list, const char *name) {
+    return list->count && bsearch(&name, list->names, list->count, sizeof name, compare_names);
 }
 
 void name_list_free(name_list *list) {

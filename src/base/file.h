@@ -7,6 +7,8 @@ typedef enum path_kind { PATH_ABSENT, PATH_FILE, PATH_FOLDER, PATH_OTHER } path_
 
 // Follows links.
 path_kind path_kind_of(const char *path);
+// -1 unless it is a regular file.
+int64_t path_file_size(const char *path);
 // What follows the last slash.
 const char *path_name(const char *path);
 bool path_has_suffix(const char *path, const char *suffix);
@@ -40,6 +42,8 @@ typedef struct name_list {
 bool name_list_add(name_list *list, const char *name, brisk_error *error);
 // Also drops repeats.
 void name_list_sort(name_list *list);
+// The list must be sorted.
+bool name_list_has(const name_list *list, const char *name);
 void name_list_free(name_list *list);
 
 // Adds the folder's entries, except hidden ones, and sorts the list.

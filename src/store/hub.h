@@ -9,6 +9,7 @@ typedef struct hub_options {
     void *progress_user;
 } hub_options;
 
-// model is a path that exists or a name, owner/repo[:quant]. Returns a path for store_open, which
-// the caller frees. options may be NULL.
+// model is a path that exists or a name, [hf.co/]owner/repo[:quant], where quant picks among a
+// repository's GGUF files. Returns a path for store_open, which the caller frees. options may be
+// NULL.
 char *hub_resolve(const char *model, const hub_options *options, brisk_error *error);
