@@ -1,0 +1,265 @@
+// The sampling chain. Cuts are made by selection among the few tokens that can pass them, so
+// nothing is sorted.
+#include "sample/sampler.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/mix.h"
+#include "sample/logits.h"
+
+#define GREEDY_TEMPERATURE 1e-6F
+
+// A logit that a bias or a penalty changes.
+typedef struct logit_edit {
+    int32_t token;
+    float original;
+    int32_t times_generated;
+    bool is_recent;
+} logit_edit;
+
+struct sampler {
+    logits_row row;
+    candidate *candidates;
+    logit_edit *edits;
+    int32_t edit_count;
+    int32_t *edit_numbers; // by token: its index in edits plus 1, or 0
+};
+
+sampler *sampler_new(int32_t vocabulary_size) {
+    sampler *self = calloc(1, sizeof *self);
+    if (!self)
+        return NULL;
+    self->candidates = calloc(vocabulary_size, sizeof *self->candidates);
+    self->edits = calloc(vocabulary_size, sizeof *self->edits);
+    self->edit_numbers = calloc(vocabulary_size, sizeof *self->edit_numbers);
+    if (logits_row_init(&self->row, vocabulary_size) && self->candidates && self->edits &&
+        self->edit_numbers)
+        return self;
+    sampler_free(self);
+    return NULL;
+}
+
+void sampler_free(sampler *self) {
+    if (!self)
+        return;
+    logits_row_free(&self->row);
+    free(self->candidates);
+    free(self->edits);
+    free(self->edit_numbers);
+    free(self);
+}
+
+// ---- Biases and penalties ----
+
+static logit_edit *edit_of(sampler *self, const float *logits, int32_t token) {
+    if (self->edit_numbers[token] == 0) {
+        self->edits[self->edit_count] = (logit_edit){.token = token, .original = logits[token]};
+        self->edit_numbers[token] = ++self->edit_count;
+    }
+    return &self->edits[self->edit_numbers[token] - 1];
+}
+
+// Keeps a sound logit from overflowing into a broken one.
+static float capped(float logit, const logit_edit *edit) {
+    return logit > FLT_MAX && edit->original <= FLT_MAX ? FLT_MAX : logit;
+}
+
+static void edit_logits(sampler *self, const sampler_settings *settings,
+                        const sampler_history *history, float *logits) {
+    for (size_t i = 0; i < settings->bias_count; i++) {
+        token_bias bias = settings->biases[i];
+        const logit_edit *edit = edit_of(self, logits, bias.token);
+        logits[bias.token] = capped(logits[bias.token] + bias.value, edit);
+    }
+    if (settings->repeat_penalty != 1) {
+        int32_t window = settings->repeat_last_n < 0 ? history->length : settings->repeat_last_n;
+        for (int32_t i = MAX(history->length - window, 0); i < history->length; i++)
+            edit_of(self, logits, history->tokens[i])->is_recent = true;
+    }
+    if (settings->presence_penalty != 0 || settings->frequency_penalty != 0)
+        for (int32_t i = history->prompt_length; i < history->length; i++)
+            edit_of(self, logits, history->tokens[i])->times_generated++;
+
+    for (int32_t i = 0; i < self->edit_count; i++) {
+        const logit_edit *edit = &self->edits[i];
+        float logit = logits[edit->token];
+        if (edit->is_recent)
+            logit = logit > 0 ? logit / settings->repeat_penalty : logit * settings->repeat_penalty;
+        if (edit->times_generated > 0)
+            logit -= settings->presence_penalty +
+                     settings->frequency_penalty * (float)edit->times_generated;
+        logits[edit->token] = capped(logit, edit);
+    }
+}
+
+static void restore_logits(sampler *self, float *logits) {
+    while (self->edit_count > 0) {
+        const logit_edit *edit = &self->edits[--self->edit_count];
+        logits[edit->token] = edit->original;
+        self->edit_numbers[edit->token] = 0;
+    }
+}
+
+// ---- Cuts ----
+
+static bool ranks_before(candidate a, candidate b) {
+    return a.logit > b.logit || (a.logit == b.logit && a.token < b.token);
+}
+
+static void swap(candidate *a, candidate *b) {
+    candidate first = *a;
+    *a = *b;
+    *b = first;
+}
+
+// Quickselect by weight: moves to the front the fewest best candidates whose weights reach the
+// goal, the worst of them last, and returns how many. That is all of them if they fall short.
+static int32_t select_best(candidate *items, int32_t count, double goal) {
+    int32_t low = 0;
+    int32_t high = count;
+    while (low < high) {
+        uint64_t scatter = mix_hash((uint64_t)low, (uint64_t)high);
+        swap(&items[low + scatter % (uint64_t)(high - low)], &items[high - 1]);
+        candidate pivot = items[high - 1];
+        int32_t split = low;
+        double better = 0;
+        for (int32_t i = low; i < high - 1; i++) {
+            if (ranks_before(items[i], pivot)) {
+                better += items[i].weight;
+                swap(&items[i], &items[split++]);
+            }
+        }
+        swap(&items[split], &items[high - 1]);
+        if (split > low && better >= goal) {
+            high = split;
+        } else {
+            goal -= better + pivot.weight;
+            low = split + 1;
+            if (goal <= 0)
+                break;
+        }
+    }
+    return low;
+}
+
+static int32_t select_count(candidate *items, int32_t count, int32_t wanted) {
+    for (int32_t i = 0; i < count; i++)
+        items[i].weight = 1;
+    return select_best(items, count, wanted);
+}
+
+// The k best tokens are no worse than the k-th best of the blocks' largest logits.
+static int32_t gather_top_k(sampler *self, int32_t k) {
+    const logits_row *row = &self->row;
+    candidate *items = self->candidates;
+    float floor = -INFINITY;
+    if (k <= row->block_count) {
+        for (int32_t block = 0; block < row->block_count; block++)
+            items[block] = (candidate){.logit = row->block_largest[block], .token = block};
+        floor = items[select_count(items, row->block_count, k) - 1].logit;
+    }
+    return select_count(items, logits_gather(row, floor, items), k);
+}
+
+// Sets the candidates' weights to their unnormalised probabilities, and returns the sum.
+static double weigh(sampler *self, int32_t count, float scale) {
+    double total = 0;
+    for (int32_t i = 0; i < count; i++) {
+        candidate *item = &self->candidates[i];
+        item->weight = expf((item->logit - self->row.largest) * scale);
+        total += item->weight;
+    }
+    return total;
+}
+
+static bool has_top_k(const sampler *self, const sampler_settings *settings) {
+    return settings->top_k > 0 && settings->top_k < self->row.size;
+}
+
+// Leaves the tokens that pass top-k, top-p and min-p in candidates, and returns how many.
+static int32_t apply_cuts(sampler *self, const sampler_settings *settings) {
+    logits_row *row = &self->row;
+    candidate *items = self->candidates;
+    float floor = row->largest + logf(settings->min_p);
+    int32_t count;
+    if (has_top_k(self, settings)) {
+        count = gather_top_k(self, settings->top_k);
+        if (settings->top_p < 1)
+            count = select_best(items, count, settings->top_p * weigh(self, count, 1));
+    } else if (settings->top_p < 1) {
+        // Tokens lighter than this cannot, all together, make up what top-p leaves out.
+        double mass = logits_mass(row, 1);
+        double lightest = MIN((1 - settings->top_p) * mass / row->size, 1);
+        count = logits_gather(row, MAX(floor, row->largest + (float)log(lightest)), items);
+        weigh(self, count, 1);
+        count = select_best(items, count, settings->top_p * mass);
+    } else {
+        count = logits_gather(row, floor, items);
+    }
+    int32_t kept = 0;
+    for (int32_t i = 0; i < count; i++)
+        if (items[i].logit >= floor)
+            items[kept++] = items[i];
+    return kept;
+}
+
+// ---- The draw ----
+
+// Uniform in [0, 1).
+static double random_fraction(uint64_t seed, const sampler_history *history) {
+    uint64_t bits = mix_hash(mix_hash(0, seed), (uint64_t)history->choice);
+    bits = mix_hash(bits, (uint64_t)(history->length - history->prompt_length));
+    return (double)(bits >> 11) * 0x1p-53;
+}
+
+static int32_t draw(sampler *self, const sampler_settings *settings, double fraction) {
+    if (settings->temperature < GREEDY_TEMPERATURE || settings->top_k == 1)
+        return logits_best(&self->row);
+    float scale = 1 / settings->temperature;
+    if (!has_top_k(self, settings) && settings->top_p >= 1 && settings->min_p <= 0)
+        return logits_draw(&self->row, scale, fraction);
+    int32_t count = apply_cuts(self, settings);
+    double left = fraction * weigh(self, count, scale);
+    for (int32_t i = 0; i < count; i++) {
+        left -= self->candidates[i].weight;
+        if (left < 0)
+            return self->candidates[i].token;
+    }
+    return logits_best(&self->row); // the draw fell into the sum's rounding
+}
+
+bool sampler_pick(sampler *self, const sampler_settings *settings, const sampler_history *history,
+                  float *logits, int32_t *token, brisk_error *error) {
+    edit_logits(self, settings, history, logits);
+    bool sound = logits_scan(&self->row, logits);
+    bool possible = sound && self->row.largest > -INFINITY;
+    if (possible)
+        *token = draw(self, settings, random_fraction(settings->seed, history));
+    restore_logits(self, logits);
+    if (possible)
+        return true;
+    if (sound && settings->bias_count > 0)
+        return error_field(error, "logit_bias", "logit_bias bans every token; leave one allowed");
+    return error_set(error, BRISK_BAD_MODEL,
+                     "the model gave logits that are not finite numbers; its weights may be "
+                     "damaged, so download or convert it again");
+}
+
+void sampler_logprobs(sampler *self, const float *logits, int32_t token, int32_t top_count,
+                      token_logprobs *out) {
+    logits_row *row = &self->row;
+    logits_scan(row, logits);
+    float log_mass = (float)log(logits_mass(row, 1));
+    out->chosen = logits[token] - row->largest - log_mass;
+    out->top_count = top_count > 0 ? gather_top_k(self, top_count) : 0;
+    for (int32_t i = 0; i < out->top_count; i++) {
+        candidate item = self->candidates[i];
+        int32_t rank = 0;
+        for (int32_t other = 0; other < out->top_count; other++)
+            rank += ranks_before(self->candidates[other], item);
+        out->top_tokens[rank] = item.token;
+        out->top_logprobs[rank] = item.logit - row->largest - log_mass;
+    }
+}

@@ -1,0 +1,266 @@
+// Continuous batching. The running sequences always have pages for all their known tokens: those
+// that would not are kept waiting or, youngest first, sent back to wait.
+#include "sched/scheduler.h"
+
+#include <stdlib.h>
+
+enum {
+    ADMISSION_LOOKAHEAD = 8, // waiting sequences tried when the first does not fit
+    MAX_OVERTAKES = 16,      // after which the first holds up the rest until it fits
+    OLDEST_SHARE = 4,        // the oldest prompt is sure of 1 in this many of busy_prefill_rows
+};
+
+typedef TAILQ_HEAD(sequence_queue, sequence) sequence_queue;
+
+struct scheduler {
+    scheduler_config config;
+    cache *pool;
+    sequence_queue waiting;
+    sequence_queue running; // oldest first
+    int32_t running_count;
+    bool admission_due; // something happened that may let a waiting sequence in
+
+    scheduler_step step;
+    sequence **prompts; // the running sequences with more than one token to compute
+    int32_t *tokens;
+    batch_span *spans;
+    int32_t *output_rows;
+    copy_list copies;
+};
+
+scheduler *scheduler_new(const scheduler_config *config, cache *pool) {
+    scheduler *self = calloc(1, sizeof *self);
+    if (!self)
+        return NULL;
+    self->config = *config;
+    self->pool = pool;
+    TAILQ_INIT(&self->waiting);
+    TAILQ_INIT(&self->running);
+    self->step.outputs = calloc(config->max_running, sizeof *self->step.outputs);
+    self->prompts = calloc(config->max_running, sizeof *self->prompts);
+    self->tokens = calloc(config->max_rows, sizeof *self->tokens);
+    self->spans = calloc(config->max_running, sizeof *self->spans);
+    self->output_rows = calloc(config->max_running, sizeof *self->output_rows);
+    self->copies.items = calloc(config->max_running, sizeof *self->copies.items);
+    if (self->step.outputs && self->prompts && self->tokens && self->spans && self->output_rows &&
+        self->copies.items)
+        return self;
+    scheduler_free(self);
+    return NULL;
+}
+
+void scheduler_free(scheduler *self) {
+    if (!self)
+        return;
+    free(self->step.outputs);
+    free(self->prompts);
+    free(self->tokens);
+    free(self->spans);
+    free(self->output_rows);
+    free(self->copies.items);
+    free(self);
+}
+
+// ---- The queues ----
+
+void scheduler_add(scheduler *self, sequence *line) {
+    line->state = SEQUENCE_WAITING;
+    TAILQ_INSERT_TAIL(&self->waiting, line, link);
+    self->admission_due = true;
+}
+
+void scheduler_resume(scheduler *self, sequence *line) {
+    line->state = SEQUENCE_WAITING;
+    TAILQ_INSERT_HEAD(&self->waiting, line, link);
+    self->admission_due = true;
+}
+
+void scheduler_remove(scheduler *self, sequence *line) {
+    if (line->state == SEQUENCE_WAITING)
+        TAILQ_REMOVE(&self->waiting, line, link);
+    if (line->state == SEQUENCE_RUNNING) {
+        TAILQ_REMOVE(&self->running, line, link);
+        self->running_count--;
+        cache_release(self->pool, &line->table);
+    }
+    line->state = SEQUENCE_IDLE;
+    self->admission_due = true;
+}
+
+bool scheduler_has_work(const scheduler *self) {
+    return self->running_count > 0 || !TAILQ_EMPTY(&self->waiting);
+}
+
+sequence *scheduler_oldest(const scheduler *self) {
+    return TAILQ_FIRST(&self->running);
+}
+
+// ---- Who runs ----
+
+static int32_t rows_left(const sequence *line) {
+    return line->length - line->table.length;
+}
+
+// The last token is always computed, since its logits are not kept.
+static void reuse_cache(scheduler *self, sequence *line) {
+    cache_reuse(self->pool, &line->table, line->tokens, line->length - 1);
+}
+
+// What the pool would have left if every running sequence were computed to its end.
+static int32_t spare_pages(const scheduler *self) {
+    int32_t spare = cache_available_pages(self->pool);
+    const sequence *line;
+    TAILQ_FOREACH(line, &self->running, link)
+        spare -= cache_pages_needed(self->pool, &line->table, line->length);
+    return spare;
+}
+
+static void preempt_until_fitting(scheduler *self) {
+    while (self->running_count > 1 && spare_pages(self) < 0) {
+        sequence *youngest = TAILQ_LAST(&self->running, sequence_queue);
+        scheduler_remove(self, youngest);
+        scheduler_resume(self, youngest);
+    }
+}
+
+// Leaves a page for each of the others to grow into, or it would soon be sent back.
+static bool try_to_admit(scheduler *self, sequence *line) {
+    reuse_cache(self, line);
+    int32_t needed = cache_pages_needed(self->pool, &line->table, line->length);
+    if (self->running_count > 0 && spare_pages(self) < needed + self->running_count) {
+        cache_release(self->pool, &line->table);
+        return false;
+    }
+    TAILQ_REMOVE(&self->waiting, line, link);
+    TAILQ_INSERT_TAIL(&self->running, line, link);
+    line->state = SEQUENCE_RUNNING;
+    self->running_count++;
+    return true;
+}
+
+static void admit_waiting(scheduler *self) {
+    sequence *blocked = NULL;
+    sequence *line = TAILQ_FIRST(&self->waiting);
+    int refusals = 0;
+    while (line && self->running_count < self->config.max_running &&
+           refusals < ADMISSION_LOOKAHEAD &&
+           !(blocked && blocked->times_overtaken >= MAX_OVERTAKES)) {
+        sequence *next = TAILQ_NEXT(line, link);
+        if (!try_to_admit(self, line))
+            blocked = refusals++ ? blocked : line;
+        else if (blocked)
+            blocked->times_overtaken++;
+        line = next;
+    }
+    self->admission_due = false;
+}
+
+// ---- How many rows each gets ----
+
+// Returns the rows given.
+static int32_t give_rows(scheduler *self, sequence *line, int32_t most) {
+    int32_t before = line->table.length;
+    cache_append(self->pool, &line->table, line->tokens, before + MIN(most, rows_left(line)),
+                 &self->copies);
+    line->step_rows += line->table.length - before;
+    return line->table.length - before;
+}
+
+// All that was computed has been reused, so whatever else the cache has is planned for this step.
+static bool others_compute_next(const scheduler *self, const sequence *line) {
+    int32_t goal = line->table.length + self->config.min_shared_tokens;
+    return line->step_rows == 0 && goal < line->length &&
+           cache_match(self->pool, &line->table, line->tokens, goal) == goal;
+}
+
+static void sort_shortest_first(sequence **lines, int32_t count) {
+    for (int32_t sorted = 1; sorted < count; sorted++) {
+        sequence *line = lines[sorted];
+        int32_t place = sorted;
+        for (; place > 0 && rows_left(lines[place - 1]) > rows_left(line); place--)
+            lines[place] = lines[place - 1];
+        lines[place] = line;
+    }
+}
+
+// The shortest prompts go first, after a share for the oldest so that it cannot starve.
+static void give_prompt_rows(scheduler *self, int32_t prompt_count, int32_t decode_count) {
+    int32_t busy_rows = self->config.busy_prefill_rows;
+    int32_t budget = self->config.max_rows - decode_count;
+    if (decode_count > 0)
+        budget = MIN(budget, busy_rows);
+    budget -= give_rows(self, self->prompts[0], MIN(budget, DIV_UP(busy_rows, OLDEST_SHARE)));
+    sort_shortest_first(self->prompts, prompt_count);
+    bool one_completes = false;
+    for (int32_t i = 0; i < prompt_count && budget > 0; i++) {
+        sequence *line = self->prompts[i];
+        if (others_compute_next(self, line))
+            continue;
+        if (one_completes && rows_left(line) > busy_rows)
+            budget = MIN(budget, busy_rows);
+        budget -= give_rows(self, line, budget);
+        one_completes |= rows_left(line) == 0;
+    }
+    // A prompt's new pages may be the ones that a waiting sequence was short of.
+    self->admission_due = true;
+}
+
+static void give_all_rows(scheduler *self) {
+    int32_t prompt_count = 0;
+    int32_t decode_count = 0;
+    self->copies.count = 0;
+    sequence *line;
+    TAILQ_FOREACH(line, &self->running, link) {
+        line->step_rows = 0;
+        if (rows_left(line) == 1)
+            decode_count += give_rows(self, line, 1);
+        else
+            self->prompts[prompt_count++] = line;
+    }
+    if (prompt_count > 0)
+        give_prompt_rows(self, prompt_count, decode_count);
+}
+
+static void build_batch(scheduler *self) {
+    batch *work = &self->step.work;
+    *work = (batch){
+        .tokens = self->tokens,
+        .spans = self->spans,
+        .output_rows = self->output_rows,
+        .copies = self->copies.items,
+        .copy_count = self->copies.count,
+    };
+    sequence *line;
+    TAILQ_FOREACH(line, &self->running, link) {
+        if (line->step_rows == 0)
+            continue;
+        int32_t position = line->table.length - line->step_rows;
+        memcpy(self->tokens + work->row_count, line->tokens + position,
+               line->step_rows * sizeof *line->tokens);
+        self->spans[work->span_count++] = (batch_span){
+            .first_row = work->row_count,
+            .row_count = line->step_rows,
+            .position = position,
+            .runs = line->table.runs,
+            .run_count = line->table.run_count,
+        };
+        work->row_count += line->step_rows;
+        line->computed_rows += line->step_rows;
+        if (rows_left(line) == 0) {
+            self->step.outputs[work->output_count] = line;
+            self->output_rows[work->output_count++] = work->row_count - 1;
+        }
+    }
+}
+
+const scheduler_step *scheduler_plan(scheduler *self) {
+    sequence *line;
+    TAILQ_FOREACH(line, &self->running, link)
+        reuse_cache(self, line);
+    preempt_until_fitting(self);
+    if (self->admission_due)
+        admit_waiting(self);
+    give_all_rows(self);
+    build_batch(self);
+    return &self->step;
+}

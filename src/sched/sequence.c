@@ -1,0 +1,26 @@
+// A sequence's memory.
+#include "sched/sequence.h"
+
+#include <stdlib.h>
+
+bool sequence_init(sequence *line, const int32_t *tokens, int32_t length, int32_t capacity,
+                   int32_t page_tokens) {
+    *line = (sequence){
+        .tokens = malloc(capacity * sizeof *line->tokens),
+        .length = length,
+        .capacity = capacity,
+        .table.runs = malloc(DIV_UP(capacity, page_tokens) * sizeof *line->table.runs),
+    };
+    if (!line->tokens || !line->table.runs) {
+        sequence_free(line);
+        return false;
+    }
+    memcpy(line->tokens, tokens, length * sizeof *tokens);
+    return true;
+}
+
+void sequence_free(sequence *line) {
+    free(line->tokens);
+    free(line->table.runs);
+    *line = (sequence){0};
+}
