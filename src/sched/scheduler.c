@@ -36,13 +36,14 @@ scheduler *scheduler_new(const scheduler_config *config, cache *pool) {
     self->pool = pool;
     TAILQ_INIT(&self->waiting);
     TAILQ_INIT(&self->running);
+    self->step.members = calloc(config->max_running, sizeof *self->step.members);
     self->step.outputs = calloc(config->max_running, sizeof *self->step.outputs);
     self->prompts = calloc(config->max_running, sizeof *self->prompts);
     self->tokens = calloc(config->max_rows, sizeof *self->tokens);
     self->spans = calloc(config->max_running, sizeof *self->spans);
     self->output_rows = calloc(config->max_running, sizeof *self->output_rows);
     self->copies.items = calloc(config->max_running, sizeof *self->copies.items);
-    if (self->step.outputs && self->prompts && self->tokens && self->spans && self->output_rows &&
+    if (self->step.members && self->step.outputs && self->prompts && self->tokens && self->spans && self->output_rows &&
         self->copies.items)
         return self;
     scheduler_free(self);
@@ -52,6 +53,7 @@ scheduler *scheduler_new(const scheduler_config *config, cache *pool) {
 void scheduler_free(scheduler *self) {
     if (!self)
         return;
+    free(self->step.members);
     free(self->step.outputs);
     free(self->prompts);
     free(self->tokens);
@@ -237,6 +239,7 @@ static void build_batch(scheduler *self) {
         int32_t position = line->table.length - line->step_rows;
         memcpy(self->tokens + work->row_count, line->tokens + position,
                line->step_rows * sizeof *line->tokens);
+        self->step.members[work->span_count] = line;
         self->spans[work->span_count++] = (batch_span){
             .first_row = work->row_count,
             .row_count = line->step_rows,

@@ -18,6 +18,7 @@ typedef struct scheduler_config {
 
 typedef struct scheduler_step {
     batch work;
+    sequence **members; // whose each span is
     sequence **outputs; // whose each output row is
 } scheduler_step;
 

@@ -1,0 +1,193 @@
+// Opening and closing an engine, and the public functions that only read it.
+#include "engine/engine.h"
+
+#include <stdlib.h>
+
+#include "backend/backends.h"
+#include "base/clock.h"
+#include "engine/report.h"
+#include "engine/sized.h"
+#include "store/hub.h"
+
+enum { MAX_ROWS = 512, MAX_OUTPUTS = 64, MAX_THREADS = 1024 };
+
+const char *brisk_version(void) {
+    return BRISK_VERSION;
+}
+
+void brisk_options_init(brisk_options *options, size_t size) {
+    brisk_options defaults = {0};
+    sized_write(options, size, &defaults, sizeof defaults);
+}
+
+static bool read_kv_type(const char *field, const char *name, quant_type *type,
+                         brisk_error *error) {
+    *type = QUANT_F16;
+    if (!name || (quant_type_from_name(name, type) && (*type == QUANT_F16 || *type == QUANT_Q8_0)))
+        return true;
+    return error_field(error, field, "the KV cache cannot be of type \"%s\"; use f16 or q8_0", name);
+}
+
+static bool read_options(const brisk_options *given, brisk_options *options, backend_config *config,
+                         brisk_error *error) {
+    if (given && !sized_read(options, sizeof *options, given, "brisk_options", error))
+        return false;
+    if (options->context_tokens < 0 || options->context_tokens > FIT_MAX_CONTEXT)
+        return error_field(error, "context_tokens",
+                           "the context must be from 1 to %d tokens, or 0 for the model's own",
+                           FIT_MAX_CONTEXT);
+    if (options->threads < 0 || options->threads > MAX_THREADS)
+        return error_field(error, "threads", "threads must be from 1 to %d, or 0 to leave it to brisk",
+                           MAX_THREADS);
+    *config = (backend_config){
+        .threads = options->threads,
+        .kernels = options->kernels,
+        .max_rows = MAX_ROWS,
+        .max_outputs = MAX_OUTPUTS,
+    };
+    return read_kv_type("key_type", options->key_type, &config->key_type, error) &&
+           read_kv_type("value_type", options->value_type, &config->value_type, error);
+}
+
+// A path's last part, less its extension.
+static char *name_from_path(const char *path) {
+    static const char extension[] = ".gguf";
+    const size_t extension_length = sizeof extension - 1;
+    size_t end = strlen(path);
+    while (end > 1 && path[end - 1] == '/')
+        end--;
+    size_t start = end;
+    while (start > 0 && path[start - 1] != '/')
+        start--;
+    if (end - start > extension_length && strcmp(path + end - extension_length, extension) == 0)
+        end -= extension_length;
+    return strndup(path + start, end - start);
+}
+
+static bool load_model(brisk_engine *engine, const char *name, const brisk_options *options,
+                       double *start_time, brisk_error *error) {
+    if (!name || !*name)
+        return error_field(error, "model", "name a GGUF file, a model folder or owner/repo");
+    hub_options hub = {.progress = options->progress, .progress_user = options->progress_user};
+    char *path = hub_resolve(name, &hub, error);
+    if (!path)
+        return false;
+    *start_time = clock_seconds();
+    engine->name = strcmp(path, name) == 0 ? name_from_path(path) : strdup(name);
+    engine->loaded = model_open(path, options->quant, error);
+    free(path);
+    return engine->loaded && (engine->name || error_no_memory(error));
+}
+
+static bool start(brisk_engine *engine, const backend_class *class, backend_config *config,
+                  startup_report *report, brisk_error *error) {
+    const model *loaded = engine->loaded;
+    report->cpus = machine_probe_cpus();
+    report->available_memory = machine_available_memory();
+    if (config->threads == 0)
+        config->threads = report->cpus.threads;
+    fit_request request = {
+        .class = class,
+        .model = &loaded->forward,
+        .trained_context = loaded->trained_context_tokens,
+        .asked_context = report->options->context_tokens,
+        .available = report->available_memory,
+    };
+    if (!fit_memory(&request, config, &report->fit, error) ||
+        !request_rules_init(&engine->rules, loaded, config->context_tokens, error))
+        return false;
+    engine->loop = step_loop_start(class, &loaded->forward, config, error);
+    if (!engine->loop)
+        return false;
+    engine->info = (brisk_info){
+        .name = engine->name,
+        .path = store_path(loaded->files),
+        .device = class->device,
+        .kernels = step_loop_backend(engine->loop)->kernels,
+        .threads = config->threads,
+        .context_tokens = config->context_tokens,
+        .trained_context_tokens = loaded->trained_context_tokens,
+        .vocabulary_size = loaded->forward.vocabulary_size,
+    };
+    report->info = &engine->info;
+    report->loaded = loaded;
+    report->kernels_reason = step_loop_backend(engine->loop)->kernels_reason;
+    report->kv_pages = config->kv_pages;
+    return true;
+}
+
+static const backend_class *choose_backend(const brisk_options *options) {
+    bool reference = options->kernels && strcmp(options->kernels, "reference") == 0;
+    return reference ? &ref_backend : &cpu_backend;
+}
+
+brisk_engine *engine_open_on(const backend_class *class, const char *name,
+                             const brisk_options *options, brisk_error *error) {
+    brisk_options chosen = {0};
+    backend_config config = {0};
+    if (!read_options(options, &chosen, &config, error))
+        return NULL;
+    brisk_engine *engine = calloc(1, sizeof *engine);
+    if (!engine) {
+        error_no_memory(error);
+        return NULL;
+    }
+    startup_report report = {.options = &chosen};
+    double start_time = 0;
+    if (!load_model(engine, name, &chosen, &start_time, error) ||
+        !start(engine, class ? class : choose_backend(&chosen), &config, &report, error)) {
+        brisk_engine_close(engine);
+        return NULL;
+    }
+    report.seconds = clock_seconds() - start_time;
+    report_startup(&report);
+    return engine;
+}
+
+brisk_engine *brisk_engine_open(const char *model, const brisk_options *options,
+                                brisk_error *error) {
+    return engine_open_on(NULL, model, options, error);
+}
+
+void brisk_engine_close(brisk_engine *engine) {
+    if (!engine)
+        return;
+    step_loop_stop(engine->loop);
+    request_rules_free(&engine->rules);
+    if (engine->loaded)
+        model_close(engine->loaded);
+    free(engine->name);
+    free(engine);
+}
+
+const brisk_info *brisk_engine_info(const brisk_engine *engine) {
+    return &engine->info;
+}
+
+int32_t *brisk_tokenize(const brisk_engine *engine, const char *text, size_t length, unsigned flags,
+                        size_t *count, brisk_error *error) {
+    token_list tokens = {0};
+    *count = 0;
+    // Reserving first keeps an empty result apart from a failure.
+    if ((ARRAY_RESERVE(tokens.ids, tokens.capacity, 1) || error_no_memory(error)) &&
+        tokenizer_encode(engine->loaded->vocabulary, text, length, flags, &tokens, error)) {
+        *count = tokens.count;
+        return tokens.ids;
+    }
+    free(tokens.ids);
+    return NULL;
+}
+
+const char *brisk_token_bytes(const brisk_engine *engine, int32_t token, size_t *length) {
+    const tokenizer *vocabulary = engine->loaded->vocabulary;
+    *length = 0;
+    if (token < 0 || token >= tokenizer_size(vocabulary))
+        return token >= 0 && token < engine->info.vocabulary_size ? "" : NULL;
+    text_view bytes = tokenizer_bytes(vocabulary, token);
+    *length = bytes.length;
+    return bytes.data;
+}
+
+void brisk_free(void *memory) {
+    free(memory);
+}

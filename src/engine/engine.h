@@ -1,0 +1,16 @@
+// An open engine. Nothing here changes until it closes, so any thread may read it.
+#pragma once
+
+#include "engine/step_loop.h"
+
+struct brisk_engine {
+    brisk_info info;
+    char *name;
+    model *loaded;
+    request_rules rules;
+    step_loop *loop;
+};
+
+// brisk_engine_open on a given backend or, with NULL, on the one that the options choose.
+brisk_engine *engine_open_on(const backend_class *class, const char *name,
+                             const brisk_options *options, brisk_error *error);

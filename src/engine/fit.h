@@ -1,0 +1,31 @@
+// Fitting a model, its context and its KV pool into memory, before anything is allocated.
+#pragma once
+
+#include "plan/backend.h"
+
+enum { FIT_MAX_CONTEXT = 1 << 24 };
+
+typedef struct fit_request {
+    const backend_class *class;
+    const plan *model;
+    int32_t trained_context;
+    int32_t asked_context; // or 0
+    uint64_t available;    // bytes
+} fit_request;
+
+typedef struct fit_result {
+    backend_memory memory;
+    size_t forgone_widening; // bytes that faster weights would have taken
+    bool tight;              // it fits only by using the share left for everything else
+} fit_result;
+
+// Sets config's context_tokens, kv_pages and compact.
+bool fit_memory(const fit_request *request, backend_config *config, fit_result *result,
+                brisk_error *error);
+
+typedef struct size_text {
+    char text[24];
+} size_text;
+
+// Such as "1.4 GiB".
+size_text format_size(double bytes);

@@ -1,0 +1,237 @@
+// The first choice computes the prompt, and every choice draws its first token from those logits.
+// The others then join the scheduler, and find the prompt in the cache.
+#include "engine/generation.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "text/reply_text.h"
+
+enum { TYPICAL_PIECE_BYTES = 1024 };
+
+typedef struct choice {
+    generation *parent;
+    sequence line;
+    reply_text *reply;
+    bool drops_space; // from its first text
+    bool paused;      // for a slow reader
+} choice;
+
+struct generation {
+    void *owner;
+    const tokenizer *vocabulary;
+    checked_request request;
+    event_queue *events;
+    buffer piece; // the text of the event being made
+    choice *choices;
+    int32_t choice_count;
+    int32_t unfinished_count;
+    bool ended;
+    bool prompt_done;
+    double phase_start; // of the prompt and then of the replies; 0 while queued
+    brisk_usage usage;
+};
+
+static bool choice_init(choice *out, generation *parent) {
+    const checked_request *request = &parent->request;
+    int32_t length = (int32_t)request->prompt.count;
+    out->parent = parent;
+    out->drops_space = request->given.chat && tokenizer_adds_space(parent->vocabulary);
+    out->reply = reply_text_new(request->given.stop, request->given.stop_count);
+    if (!out->reply || !sequence_init(&out->line, request->prompt.ids, length,
+                                      length + request->token_limit, KV_PAGE_TOKENS))
+        return false;
+    out->line.owner = out;
+    return true;
+}
+
+static bool make_choices(generation *self, brisk_error *error) {
+    int32_t count = self->request.given.choices;
+    self->choices = calloc(count, sizeof *self->choices);
+    self->events = event_queue_new(count);
+    if (!self->choices || !self->events || !buffer_reserve(&self->piece, TYPICAL_PIECE_BYTES))
+        return error_no_memory(error);
+    self->choice_count = self->unfinished_count = count;
+    for (int32_t i = 0; i < count; i++)
+        if (!choice_init(&self->choices[i], self))
+            return error_no_memory(error);
+    self->choices[0].paused = true; // until it is first scheduled
+    self->usage.prompt_tokens = (int32_t)self->request.prompt.count;
+    return true;
+}
+
+generation *generation_new(const request_rules *rules, const brisk_request *given, void *owner,
+                           brisk_error *error) {
+    generation *self = calloc(1, sizeof *self);
+    if (!self) {
+        error_no_memory(error);
+        return NULL;
+    }
+    self->owner = owner;
+    self->vocabulary = rules->loaded->vocabulary;
+    if (request_check(rules, given, &self->request, error) && make_choices(self, error))
+        return self;
+    generation_free(self);
+    return NULL;
+}
+
+void generation_free(generation *self) {
+    for (int32_t i = 0; i < self->choice_count; i++) {
+        sequence_free(&self->choices[i].line);
+        reply_text_free(self->choices[i].reply);
+    }
+    free(self->choices);
+    buffer_free(&self->piece);
+    event_queue_free(self->events);
+    checked_request_free(&self->request);
+    free(self);
+}
+
+event_queue *generation_events(const generation *self) {
+    return self->events;
+}
+
+void *generation_owner(const generation *self) {
+    return self->owner;
+}
+
+generation *generation_of(const sequence *line) {
+    return ((const choice *)line->owner)->parent;
+}
+
+void generation_schedule(generation *self, scheduler *queue) {
+    for (int32_t i = self->choice_count - 1; i >= 0; i--) {
+        choice *current = &self->choices[i];
+        if (current->paused && self->prompt_done)
+            scheduler_resume(queue, &current->line);
+        else if (current->paused)
+            scheduler_add(queue, &current->line);
+        current->paused = false;
+    }
+}
+
+void generation_mark_running(generation *self, double now) {
+    if (self->phase_start == 0)
+        self->phase_start = now;
+}
+
+// ---- Events ----
+
+static int32_t choice_index(const choice *self) {
+    return (int32_t)(self - self->parent->choices);
+}
+
+// Sends an event with the text gathered in `piece`.
+static bool choice_emit(choice *self, brisk_event event, const token_logprobs *logprobs, bool *full,
+                        brisk_error *error) {
+    buffer *piece = &self->parent->piece;
+    event.choice = choice_index(self);
+    event.text = piece->data;
+    event.text_length = piece->length;
+    bool sent = !piece->failed && event_queue_push(self->parent->events, &event, logprobs, full);
+    buffer_truncate(piece, 0);
+    return sent || error_no_memory(error);
+}
+
+static bool choice_finish(choice *self, brisk_finish reason, scheduler *queue, brisk_error *error) {
+    scheduler_remove(queue, &self->line);
+    self->parent->unfinished_count--;
+    reply_text_flush(self->reply, &self->parent->piece);
+    brisk_event event = {
+        .kind = BRISK_EVENT_FINISH,
+        .token = -1,
+        .finish = reason,
+        .stop_string = reason == BRISK_FINISH_STOP_STRING ? reply_text_stop(self->reply) : NULL,
+    };
+    bool full;
+    return choice_emit(self, event, NULL, &full, error);
+}
+
+// Adds the token to the choice and its text to `piece`, and says whether that finishes the choice.
+static brisk_finish choice_take(choice *self, int32_t token) {
+    generation *parent = self->parent;
+    const tokenizer *vocabulary = parent->vocabulary;
+    sequence_append(&self->line, token);
+    parent->usage.generated_tokens++;
+    bool known = token < tokenizer_size(vocabulary);
+    if (known && tokenizer_is_end(vocabulary, token))
+        return BRISK_FINISH_END_TOKEN;
+    if (known && !tokenizer_is_control(vocabulary, token)) {
+        text_view bytes = tokenizer_bytes(vocabulary, token);
+        size_t skipped = self->drops_space && bytes.length > 0 && bytes.data[0] == ' ';
+        self->drops_space = false;
+        if (reply_text_push(self->reply, bytes.data + skipped, bytes.length - skipped,
+                            &parent->piece))
+            return BRISK_FINISH_STOP_STRING;
+    }
+    return self->line.length == self->line.capacity ? BRISK_FINISH_LENGTH : BRISK_FINISH_NONE;
+}
+
+static bool choice_advance(choice *self, float *logits, sampler *picker, scheduler *queue,
+                           brisk_error *error) {
+    const checked_request *request = &self->parent->request;
+    if (request->token_limit == 0)
+        return choice_finish(self, BRISK_FINISH_LENGTH, queue, error);
+    sampler_history history = {
+        .tokens = self->line.tokens,
+        .length = self->line.length,
+        .prompt_length = (int32_t)request->prompt.count,
+        .choice = choice_index(self),
+    };
+    brisk_event event = {.kind = BRISK_EVENT_TOKEN};
+    if (!sampler_pick(picker, &request->sampling, &history, logits, &event.token, error))
+        return false;
+    token_logprobs logprobs;
+    if (request->given.logprobs)
+        sampler_logprobs(picker, logits, event.token, request->given.top_logprobs, &logprobs);
+
+    brisk_finish finish = choice_take(self, event.token);
+    bool full = false;
+    if (!choice_emit(self, event, request->given.logprobs ? &logprobs : NULL, &full, error))
+        return false;
+    if (finish != BRISK_FINISH_NONE)
+        return choice_finish(self, finish, queue, error);
+    self->paused = full;
+    if (full)
+        scheduler_remove(queue, &self->line);
+    else if (self->line.state == SEQUENCE_IDLE)
+        scheduler_resume(queue, &self->line);
+    return true;
+}
+
+// ---- The whole request ----
+
+void generation_end(generation *self, scheduler *queue, const brisk_error *failure) {
+    for (int32_t i = 0; i < self->choice_count; i++)
+        scheduler_remove(queue, &self->choices[i].line);
+    if (self->prompt_done)
+        self->usage.generation_seconds = clock_seconds() - self->phase_start;
+    self->ended = true;
+    event_queue_end(self->events, &self->usage, failure);
+}
+
+static void end_prompt(generation *self) {
+    double now = clock_seconds();
+    int64_t cached = self->usage.prompt_tokens - self->choices[0].line.computed_rows;
+    self->usage.cached_tokens = (int32_t)MAX(cached, 0);
+    self->usage.prompt_seconds = now - self->phase_start;
+    self->phase_start = now;
+    self->prompt_done = true;
+}
+
+bool generation_advance(sequence *line, float *logits, sampler *picker, scheduler *queue) {
+    choice *first = line->owner;
+    generation *self = first->parent;
+    if (self->ended) // by another of its choices, in this step
+        return false;
+    int32_t count = self->prompt_done ? 1 : self->choice_count;
+    if (!self->prompt_done)
+        end_prompt(self);
+    brisk_error failure;
+    bool sound = true;
+    for (int32_t i = 0; sound && i < count; i++)
+        sound = choice_advance(first + i, logits, picker, queue, &failure);
+    if (!sound || self->unfinished_count == 0)
+        generation_end(self, queue, sound ? NULL : &failure);
+    return self->ended;
+}

@@ -1,0 +1,28 @@
+// One request's choices, from logits to events. It is made on the caller's thread, with all the
+// memory that it will need, and then belongs to the step thread.
+#pragma once
+
+#include "engine/event_queue.h"
+#include "engine/request.h"
+#include "sched/scheduler.h"
+
+typedef struct generation generation;
+
+// owner is handed back by generation_owner. The rules must outlive the generation.
+generation *generation_new(const request_rules *rules, const brisk_request *given, void *owner,
+                           brisk_error *error);
+void generation_free(generation *self);
+
+event_queue *generation_events(const generation *self);
+void *generation_owner(const generation *self);
+// The generation that a scheduled sequence is part of.
+generation *generation_of(const sequence *line);
+
+// Queues whatever can run: at first the prompt, later the choices that a slow reader paused.
+void generation_schedule(generation *self, scheduler *queue);
+// Notes that a step with rows of this generation is starting.
+void generation_mark_running(generation *self, double now);
+// Takes a sequence's logits. Returns true if that ended the generation.
+bool generation_advance(sequence *line, float *logits, sampler *picker, scheduler *queue);
+// Sends the last event: ERROR if failure is given, or else DONE.
+void generation_end(generation *self, scheduler *queue, const brisk_error *failure);

@@ -1,0 +1,20 @@
+// The start-up report: what was chosen and why, and warnings of what will be slow.
+#pragma once
+
+#include "base/machine.h"
+#include "engine/fit.h"
+#include "models/model.h"
+
+typedef struct startup_report {
+    const brisk_options *options;
+    const brisk_info *info;
+    const model *loaded;
+    const char *kernels_reason;
+    machine_cpus cpus;
+    uint64_t available_memory;
+    fit_result fit;
+    int32_t kv_pages;
+    double seconds;
+} startup_report;
+
+void report_startup(const startup_report *report);

@@ -1,0 +1,237 @@
+// The loop: read the inbox, plan a step, run it, and hand out the logits.
+#include "engine/step_loop.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/thread.h"
+
+enum {
+    BUSY_PREFILL_ROWS = 64, // enough for the kernels' full speed, and a short wait for streams
+    MIN_SHARED_TOKENS = 8,  // about what one more pass over the weights costs
+};
+
+typedef enum loop_phase { LOOP_OPENING, LOOP_FAILED, LOOP_RUNNING, LOOP_STOPPING } loop_phase;
+
+struct step_loop {
+    const backend_class *class;
+    const plan *model;
+    backend_config config;
+    pthread_t thread;
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    loop_phase phase;
+    TAILQ_HEAD(, brisk_stream) inbox;
+    int32_t inbox_count;
+
+    // The step thread's own.
+    backend *device;
+    cache *pool;
+    scheduler *queue;
+    sampler *picker;
+    brisk_stream **ended; // in this step
+    brisk_error failure;
+};
+
+// ---- Streams ----
+
+void stream_release(brisk_stream *stream) {
+    if (atomic_fetch_sub(&stream->holders, 1) > 1)
+        return;
+    generation_free(stream->work);
+    free(stream);
+}
+
+void step_loop_post(brisk_stream *stream) {
+    step_loop *loop = stream->loop;
+    pthread_mutex_lock(&loop->lock);
+    if (!stream->posted && !stream->retired) {
+        stream->posted = true;
+        TAILQ_INSERT_TAIL(&loop->inbox, stream, link);
+        loop->inbox_count++;
+        pthread_cond_signal(&loop->changed);
+    }
+    pthread_mutex_unlock(&loop->lock);
+}
+
+// The lock must be held.
+static void unpost(step_loop *loop, brisk_stream *stream) {
+    if (!stream->posted)
+        return;
+    TAILQ_REMOVE(&loop->inbox, stream, link);
+    loop->inbox_count--;
+    stream->posted = false;
+}
+
+// Lets go of a stream whose last event has been sent.
+static void retire(step_loop *loop, brisk_stream *stream) {
+    pthread_mutex_lock(&loop->lock);
+    unpost(loop, stream);
+    stream->retired = true;
+    pthread_mutex_unlock(&loop->lock);
+    stream_release(stream);
+}
+
+static void attend(step_loop *loop, brisk_stream *stream) {
+    if (!atomic_load(&stream->cancelled)) {
+        generation_schedule(stream->work, loop->queue);
+        return;
+    }
+    error_set(&loop->failure, BRISK_CANCELLED, "the request was cancelled");
+    generation_end(stream->work, loop->queue, &loop->failure);
+    retire(loop, stream);
+}
+
+// Waits for something to do, and returns false when it is time to stop. Streams posted meanwhile
+// wait for the next call, so that a flood of them cannot hold up the steps.
+static bool read_inbox(step_loop *loop) {
+    pthread_mutex_lock(&loop->lock);
+    while (loop->phase == LOOP_RUNNING && loop->inbox_count == 0 &&
+           !scheduler_has_work(loop->queue))
+        pthread_cond_wait(&loop->changed, &loop->lock);
+    bool running = loop->phase == LOOP_RUNNING;
+    for (int32_t left = loop->inbox_count; left > 0; left--) {
+        brisk_stream *stream = TAILQ_FIRST(&loop->inbox);
+        unpost(loop, stream);
+        pthread_mutex_unlock(&loop->lock);
+        attend(loop, stream);
+        pthread_mutex_lock(&loop->lock);
+    }
+    pthread_mutex_unlock(&loop->lock);
+    return running;
+}
+
+// ---- Steps ----
+
+// The pages of a failed step hold anything, so all who may share them fail, and the cache empties.
+static void fail_running(step_loop *loop) {
+    log_error("a step failed: %s", loop->failure.message);
+    for (sequence *line; (line = scheduler_oldest(loop->queue));) {
+        generation *work = generation_of(line);
+        generation_end(work, loop->queue, &loop->failure);
+        retire(loop, generation_owner(work));
+    }
+    cache_forget(loop->pool);
+}
+
+static void run_step(step_loop *loop) {
+    const scheduler_step *step = scheduler_plan(loop->queue);
+    double now = clock_seconds();
+    for (int32_t i = 0; i < step->work.span_count; i++)
+        generation_mark_running(generation_of(step->members[i]), now);
+
+    float *logits = loop->class->submit(loop->device, &step->work, &loop->failure)
+                        ? loop->class->wait(loop->device, &loop->failure)
+                        : NULL;
+    if (!logits) {
+        fail_running(loop);
+        return;
+    }
+    int32_t ended_count = 0;
+    for (int32_t i = 0; i < step->work.output_count; i++) {
+        float *row = logits + (size_t)i * loop->model->vocabulary_size;
+        if (generation_advance(step->outputs[i], row, loop->picker, loop->queue))
+            loop->ended[ended_count++] = generation_owner(generation_of(step->outputs[i]));
+    }
+    // Only now, since a later output may have been another choice of the same stream.
+    for (int32_t i = 0; i < ended_count; i++)
+        retire(loop, loop->ended[i]);
+}
+
+// ---- The thread ----
+
+static bool open_parts(step_loop *loop) {
+    scheduler_config limits = {
+        .max_rows = loop->config.max_rows,
+        .max_running = loop->config.max_outputs,
+        .busy_prefill_rows = BUSY_PREFILL_ROWS,
+        .min_shared_tokens = MIN_SHARED_TOKENS,
+    };
+    loop->pool = cache_new(loop->config.kv_pages, KV_PAGE_TOKENS);
+    loop->queue = scheduler_new(&limits, loop->pool);
+    loop->picker = sampler_new(loop->model->vocabulary_size);
+    loop->ended = calloc(loop->config.max_outputs, sizeof *loop->ended);
+    if (!loop->pool || !loop->queue || !loop->picker || !loop->ended)
+        return error_no_memory(&loop->failure);
+    loop->device = loop->class->open(loop->model, &loop->config, &loop->failure);
+    return loop->device != NULL;
+}
+
+static void close_parts(step_loop *loop) {
+    if (loop->device)
+        loop->class->close(loop->device);
+    free(loop->ended);
+    sampler_free(loop->picker);
+    scheduler_free(loop->queue);
+    cache_free(loop->pool);
+}
+
+static void set_phase(step_loop *loop, loop_phase phase) {
+    pthread_mutex_lock(&loop->lock);
+    loop->phase = phase;
+    pthread_cond_signal(&loop->changed);
+    pthread_mutex_unlock(&loop->lock);
+}
+
+static void *run_loop(void *argument) {
+    step_loop *loop = argument;
+    bool opened = open_parts(loop);
+    set_phase(loop, opened ? LOOP_RUNNING : LOOP_FAILED);
+    while (opened && read_inbox(loop))
+        if (scheduler_has_work(loop->queue))
+            run_step(loop);
+    close_parts(loop);
+    return NULL;
+}
+
+static bool wait_until_open(step_loop *loop, brisk_error *error) {
+    pthread_mutex_lock(&loop->lock);
+    while (loop->phase == LOOP_OPENING)
+        pthread_cond_wait(&loop->changed, &loop->lock);
+    bool opened = loop->phase == LOOP_RUNNING;
+    pthread_mutex_unlock(&loop->lock);
+    if (opened)
+        return true;
+    pthread_join(loop->thread, NULL);
+    if (error)
+        *error = loop->failure;
+    return false;
+}
+
+static void free_loop(step_loop *loop) {
+    pthread_cond_destroy(&loop->changed);
+    pthread_mutex_destroy(&loop->lock);
+    free(loop);
+}
+
+step_loop *step_loop_start(const backend_class *class, const plan *model,
+                           const backend_config *config, brisk_error *error) {
+    step_loop *loop = malloc(sizeof *loop);
+    if (!loop) {
+        error_no_memory(error);
+        return NULL;
+    }
+    *loop = (step_loop){.class = class, .model = model, .config = *config};
+    pthread_mutex_init(&loop->lock, NULL);
+    pthread_cond_init(&loop->changed, NULL);
+    TAILQ_INIT(&loop->inbox);
+    if (thread_start(&loop->thread, "brisk-step", run_loop, loop, error) &&
+        wait_until_open(loop, error))
+        return loop;
+    free_loop(loop);
+    return NULL;
+}
+
+void step_loop_stop(step_loop *loop) {
+    if (!loop)
+        return;
+    set_phase(loop, LOOP_STOPPING);
+    pthread_join(loop->thread, NULL);
+    free_loop(loop);
+}
+
+const backend *step_loop_backend(const step_loop *loop) {
+    return loop->device;
+}

@@ -1,0 +1,34 @@
+// The step thread, which alone touches the backend, the scheduler and the cache, and the inbox
+// through which other threads reach it.
+#pragma once
+
+#include <stdatomic.h>
+
+#include "engine/generation.h"
+#include "plan/backend.h"
+
+typedef struct step_loop step_loop;
+
+// A request as its reader and the step thread share it. Whichever is last to let go frees it.
+struct brisk_stream {
+    step_loop *loop;
+    generation *work;
+    atomic_int holders;
+    atomic_bool cancelled;
+
+    // Under the loop's lock.
+    TAILQ_ENTRY(brisk_stream) link;
+    bool posted;
+    bool retired;
+};
+
+// Opens the backend on a new thread, and waits for the result.
+step_loop *step_loop_start(const backend_class *class, const plan *model,
+                           const backend_config *config, brisk_error *error);
+// Every stream must have been cancelled or have ended.
+void step_loop_stop(step_loop *loop);
+const backend *step_loop_backend(const step_loop *loop);
+
+// Has the step thread look at a stream that is new, cancelled or no longer full.
+void step_loop_post(brisk_stream *stream);
+void stream_release(brisk_stream *stream);
