@@ -80,9 +80,9 @@ typedef struct brisk_options {
 
 BRISK_API void brisk_options_init(brisk_options *options, size_t size);
 
-// model is a GGUF file, a Hugging Face folder or a hub name, owner/repo[:quant], which is
+// name is a GGUF file, a Hugging Face folder or a hub name, owner/repo[:quant], which is
 // downloaded if need be. options may be NULL.
-BRISK_API brisk_engine *brisk_engine_open(const char *model, const brisk_options *options,
+BRISK_API brisk_engine *brisk_engine_open(const char *name, const brisk_options *options,
                                           brisk_error *error);
 // Close the engine's streams first.
 BRISK_API void brisk_engine_close(brisk_engine *engine);

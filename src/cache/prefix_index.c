@@ -73,7 +73,7 @@ static slot_entry *slots_of(const prefix_index *index, int32_t page) {
 static int32_t look_up(const prefix_index *index, uint64_t hash, prefix_id before,
                        const int32_t *tokens, int32_t count, int32_t except) {
     const slot_entry *entry;
-    LIST_FOREACH(entry, &index->buckets[hash & index->bucket_mask], link) {
+    LIST_FOREACH (entry, &index->buckets[hash & index->bucket_mask], link) {
         if (entry->hash != hash)
             continue;
         int32_t page = (int32_t)((entry - index->slots) / index->page_tokens);

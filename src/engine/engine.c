@@ -25,7 +25,8 @@ static bool read_kv_type(const char *field, const char *name, quant_type *type,
     *type = QUANT_F16;
     if (!name || (quant_type_from_name(name, type) && (*type == QUANT_F16 || *type == QUANT_Q8_0)))
         return true;
-    return error_field(error, field, "the KV cache cannot be of type \"%s\"; use f16 or q8_0", name);
+    return error_field(error, field, "the KV cache cannot be of type \"%s\"; use f16 or q8_0",
+                       name);
 }
 
 static bool read_options(const brisk_options *given, brisk_options *options, backend_config *config,
@@ -37,8 +38,8 @@ static bool read_options(const brisk_options *given, brisk_options *options, bac
                            "the context must be from 1 to %d tokens, or 0 for the model's own",
                            FIT_MAX_CONTEXT);
     if (options->threads < 0 || options->threads > MAX_THREADS)
-        return error_field(error, "threads", "threads must be from 1 to %d, or 0 to leave it to brisk",
-                           MAX_THREADS);
+        return error_field(error, "threads",
+                           "threads must be from 1 to %d, or 0 to leave it to brisk", MAX_THREADS);
     *config = (backend_config){
         .threads = options->threads,
         .kernels = options->kernels,
@@ -144,9 +145,9 @@ brisk_engine *engine_open_on(const backend_class *class, const char *name,
     return engine;
 }
 
-brisk_engine *brisk_engine_open(const char *model, const brisk_options *options,
+brisk_engine *brisk_engine_open(const char *name, const brisk_options *options,
                                 brisk_error *error) {
-    return engine_open_on(NULL, model, options, error);
+    return engine_open_on(NULL, name, options, error);
 }
 
 void brisk_engine_close(brisk_engine *engine) {

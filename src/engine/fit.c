@@ -69,14 +69,13 @@ static bool refuse(const fit_request *request, const backend_config *config,
     char fix[96] = "free some memory, or use a smaller model or quantisation";
     if (context_at_fault)
         snprintf(fix, sizeof fix, "ask for a context of %d tokens or fewer", longest);
-    error_field(error, context_at_fault ? "context_tokens" : "",
-                "the model needs %s of memory (%s of weights, %s of scratch and %s for a context "
-                "of %d tokens) but %s is available; %s",
-                format_size(total_bytes(memory, context)).text,
-                format_size((double)memory->weights).text,
-                format_size((double)memory->scratch).text,
-                format_size(context_bytes(memory, context)).text, context,
-                format_size(available).text, fix);
+    error_field(
+        error, context_at_fault ? "context_tokens" : "",
+        "the model needs %s of memory (%s of weights, %s of scratch and %s for a context "
+        "of %d tokens) but %s is available; %s",
+        format_size(total_bytes(memory, context)).text, format_size((double)memory->weights).text,
+        format_size((double)memory->scratch).text, format_size(context_bytes(memory, context)).text,
+        context, format_size(available).text, fix);
     if (error)
         error->status = BRISK_OUT_OF_MEMORY;
     return false;

@@ -16,7 +16,7 @@ typedef enum loop_phase { LOOP_OPENING, LOOP_FAILED, LOOP_RUNNING, LOOP_STOPPING
 
 struct step_loop {
     const backend_class *class;
-    const plan *model;
+    const plan *forward;
     backend_config config;
     pthread_t thread;
 
@@ -131,7 +131,7 @@ static void run_step(step_loop *loop) {
     }
     int32_t ended_count = 0;
     for (int32_t i = 0; i < step->work.output_count; i++) {
-        float *row = logits + (size_t)i * loop->model->vocabulary_size;
+        float *row = logits + (size_t)i * loop->forward->vocabulary_size;
         if (generation_advance(step->outputs[i], row, loop->picker, loop->queue))
             loop->ended[ended_count++] = generation_owner(generation_of(step->outputs[i]));
     }
@@ -151,11 +151,11 @@ static bool open_parts(step_loop *loop) {
     };
     loop->pool = cache_new(loop->config.kv_pages, KV_PAGE_TOKENS);
     loop->queue = scheduler_new(&limits, loop->pool);
-    loop->picker = sampler_new(loop->model->vocabulary_size);
+    loop->picker = sampler_new(loop->forward->vocabulary_size);
     loop->ended = calloc(loop->config.max_outputs, sizeof *loop->ended);
     if (!loop->pool || !loop->queue || !loop->picker || !loop->ended)
         return error_no_memory(&loop->failure);
-    loop->device = loop->class->open(loop->model, &loop->config, &loop->failure);
+    loop->device = loop->class->open(loop->forward, &loop->config, &loop->failure);
     return loop->device != NULL;
 }
 
@@ -206,14 +206,14 @@ static void free_loop(step_loop *loop) {
     free(loop);
 }
 
-step_loop *step_loop_start(const backend_class *class, const plan *model,
+step_loop *step_loop_start(const backend_class *class, const plan *forward,
                            const backend_config *config, brisk_error *error) {
     step_loop *loop = malloc(sizeof *loop);
     if (!loop) {
         error_no_memory(error);
         return NULL;
     }
-    *loop = (step_loop){.class = class, .model = model, .config = *config};
+    *loop = (step_loop){.class = class, .forward = forward, .config = *config};
     pthread_mutex_init(&loop->lock, NULL);
     pthread_cond_init(&loop->changed, NULL);
     TAILQ_INIT(&loop->inbox);

@@ -23,7 +23,7 @@ struct brisk_stream {
 };
 
 // Opens the backend on a new thread, and waits for the result.
-step_loop *step_loop_start(const backend_class *class, const plan *model,
+step_loop *step_loop_start(const backend_class *class, const plan *forward,
                            const backend_config *config, brisk_error *error);
 // Every stream must have been cancelled or have ended.
 void step_loop_stop(step_loop *loop);

@@ -41,7 +41,7 @@ ALWAYS_INLINE floats exponential(floats x) {
     series = series * rest + 0.5F;
     series = series * rest + 1;
     series = series * rest + 1;
-    ints power = (((ints)shifted & 0xFF) + 127 & 0xFF) << 23;
+    ints power = (((ints)shifted + 127) & 0xFF) << 23;
     return (floats)((ints)(series * (floats)power) & (x >= NEGLIGIBLE_EXPONENT));
 }
 

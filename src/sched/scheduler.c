@@ -43,8 +43,8 @@ scheduler *scheduler_new(const scheduler_config *config, cache *pool) {
     self->spans = calloc(config->max_running, sizeof *self->spans);
     self->output_rows = calloc(config->max_running, sizeof *self->output_rows);
     self->copies.items = calloc(config->max_running, sizeof *self->copies.items);
-    if (self->step.members && self->step.outputs && self->prompts && self->tokens && self->spans && self->output_rows &&
-        self->copies.items)
+    if (self->step.members && self->step.outputs && self->prompts && self->tokens && self->spans &&
+        self->output_rows && self->copies.items)
         return self;
     scheduler_free(self);
     return NULL;
@@ -112,7 +112,7 @@ static void reuse_cache(scheduler *self, sequence *line) {
 static int32_t spare_pages(const scheduler *self) {
     int32_t spare = cache_available_pages(self->pool);
     const sequence *line;
-    TAILQ_FOREACH(line, &self->running, link)
+    TAILQ_FOREACH (line, &self->running, link)
         spare -= cache_pages_needed(self->pool, &line->table, line->length);
     return spare;
 }
@@ -212,7 +212,7 @@ static void give_all_rows(scheduler *self) {
     int32_t decode_count = 0;
     self->copies.count = 0;
     sequence *line;
-    TAILQ_FOREACH(line, &self->running, link) {
+    TAILQ_FOREACH (line, &self->running, link) {
         line->step_rows = 0;
         if (rows_left(line) == 1)
             decode_count += give_rows(self, line, 1);
@@ -233,7 +233,7 @@ static void build_batch(scheduler *self) {
         .copy_count = self->copies.count,
     };
     sequence *line;
-    TAILQ_FOREACH(line, &self->running, link) {
+    TAILQ_FOREACH (line, &self->running, link) {
         if (line->step_rows == 0)
             continue;
         int32_t position = line->table.length - line->step_rows;
@@ -258,7 +258,7 @@ static void build_batch(scheduler *self) {
 
 const scheduler_step *scheduler_plan(scheduler *self) {
     sequence *line;
-    TAILQ_FOREACH(line, &self->running, link)
+    TAILQ_FOREACH (line, &self->running, link)
         reuse_cache(self, line);
     preempt_until_fitting(self);
     if (self->admission_due)
