@@ -45,7 +45,7 @@ pkg_check_modules(APP_DEPS REQUIRED IMPORTED_TARGET libmicrohttpd libedit)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
 file(GLOB_RECURSE app_sources CONFIGURE_DEPENDS src/server/*.c src/cli/*.c)
 list(REMOVE_ITEM core_sources ${app_sources} "")
-include(cmake/kernels.cmake OPTIONAL)
+include(cmake/kernels.cmake)
 
 add_library(brisk_objects OBJECT ${core_sources})
 add_library(brisk_core STATIC $<TARGET_OBJECTS:brisk_objects>)

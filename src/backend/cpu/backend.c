@@ -1,0 +1,143 @@
+// The CPU backend: opens, closes, and runs a plan's ops in order.
+#include <stdlib.h>
+
+#include "backend/backends.h"
+#include "backend/cpu/state.h"
+#include "base/cpu_features.h"
+
+static bool describe(cpu_state *cpu, const plan *model, const backend_config *config,
+                     backend_memory *memory, brisk_error *error) {
+    *cpu = (cpu_state){.base.class = &cpu_backend, .model = model, .config = *config};
+    cpu->config.threads = MAX(config->threads, 1);
+    quant_type kv_types[] = {config->key_type, config->value_type};
+    for (size_t i = 0; i < COUNT_OF(kv_types); i++)
+        if (kv_types[i] != QUANT_F16 && kv_types[i] != QUANT_Q8_0)
+            return error_field(error, i ? "value_type" : "key_type",
+                               "the KV cache can be f16 or q8_0");
+    cpu->set = kernel_set_choose(config->kernels, cpu_features(), error);
+    if (!cpu->set)
+        return false;
+    cpu->kernels = cpu->set->kernels;
+    cpu->base.kernels = cpu->set->name;
+    cpu->base.kernels_reason = config->kernels ? "as asked" : "the fastest that this CPU can run";
+    return cpu_describe(cpu, memory, error);
+}
+
+static bool estimate(const plan *model, const backend_config *config, backend_memory *memory,
+                     brisk_error *error) {
+    cpu_state cpu;
+    bool described = describe(&cpu, model, config, memory, error);
+    free(cpu.ops);
+    return described;
+}
+
+static void close_backend(backend *self) {
+    cpu_state *cpu = (cpu_state *)self;
+    if (!cpu)
+        return;
+    pool_free(cpu->workers);
+    region_free(&cpu->weights);
+    region_free(&cpu->scratch);
+    region_free(&cpu->kv);
+    free(cpu->ops);
+    free(cpu);
+}
+
+static backend *open_backend(const plan *model, const backend_config *config, brisk_error *error) {
+    cpu_state *cpu = malloc(sizeof *cpu);
+    if (!cpu) {
+        error_no_memory(error);
+        return NULL;
+    }
+    backend_memory memory;
+    if (describe(cpu, model, config, &memory, error))
+        cpu->workers = pool_new(cpu->config.threads, error);
+    if (cpu->workers && cpu_load(cpu, &memory, error))
+        return &cpu->base;
+    close_backend(&cpu->base);
+    return NULL;
+}
+
+// Each task takes one slice of every copy, which keeps the copies in order.
+enum { COPY_SLICE = 256 << 10 };
+
+static void copy_slices(void *context, int task, int thread) {
+    (void)thread;
+    const cpu_state *cpu = context;
+    size_t start = (size_t)task * COPY_SLICE;
+    for (int i = 0; i < cpu->work->copy_count; i++) {
+        page_copy copy = cpu->work->copies[i];
+        memmove(cpu->kv.data + (size_t)copy.to * cpu->page_size + start,
+                cpu->kv.data + (size_t)copy.from * cpu->page_size + start,
+                MIN(cpu->page_size - start, COPY_SLICE));
+    }
+}
+
+typedef struct embedding {
+    const cpu_state *cpu;
+    const embed_op *op;
+} embedding;
+
+static void embed_row(void *context, int row, int thread) {
+    (void)thread;
+    const embedding *job = context;
+    tensor_decode_row(job->op->table, job->cpu->work->tokens[row],
+                      buffer_row(job->cpu, job->op->output, row));
+}
+
+static void keep_outputs(cpu_state *cpu, const keep_outputs_op *keep) {
+    cpu->row_count = cpu->work->output_count;
+    for (int b = 0; b < keep->buffer_count; b++) {
+        plan_buffer buffer = keep->buffers[b];
+        for (int row = 0; row < cpu->row_count; row++)
+            memmove(buffer_row(cpu, buffer, row),
+                    buffer_row(cpu, buffer, cpu->work->output_rows[row]),
+                    (size_t)cpu->model->buffer_widths[buffer] * sizeof(float));
+    }
+}
+
+static bool submit(backend *self, const batch *work, brisk_error *error) {
+    cpu_state *cpu = (cpu_state *)self;
+    if (work->row_count > cpu->config.max_rows || work->output_count > cpu->config.max_outputs)
+        return error_set(error, BRISK_INTERNAL_ERROR, "the batch is larger than was planned for");
+    cpu->work = work;
+    cpu->row_count = work->row_count;
+    if (work->copy_count > 0)
+        pool_run(cpu->workers, (int)DIV_UP(cpu->page_size, COPY_SLICE), copy_slices, cpu);
+    heads_place_rows(cpu);
+    const cpu_op *end = cpu->ops + cpu->model->op_count;
+    for (const cpu_op *step = cpu->ops; step < end && cpu->row_count > 0; step++) {
+        switch (step->source->kind) {
+        case OP_EMBED:
+            pool_run(cpu->workers, cpu->row_count, embed_row,
+                     &(embedding){cpu, &step->source->embed});
+            break;
+        case OP_PROJECT:
+            project_run(cpu, step);
+            break;
+        case OP_ATTEND:
+            attention_run(cpu, step, step + 1 < end && step[1].source->kind == OP_KEEP_OUTPUTS);
+            break;
+        case OP_KEEP_OUTPUTS:
+            keep_outputs(cpu, &step->source->keep_outputs);
+            break;
+        }
+    }
+    return true;
+}
+
+// The submitting thread is one of the pool's, so the step is already done.
+static float *wait_for_logits(backend *self, brisk_error *error) {
+    (void)error;
+    cpu_state *cpu = (cpu_state *)self;
+    return cpu->buffers[cpu->model->logits];
+}
+
+const backend_class cpu_backend = {
+    .device = "CPU",
+    .estimate = estimate,
+    .open = open_backend,
+    .close = close_backend,
+    .submit = submit,
+    .wait = wait_for_logits,
+};

@@ -1,0 +1,12 @@
+// AVX2 with AVX-VNNI: Alder Lake and later.
+#define KERNELS avx_vnni_kernels
+#define SIGNED_BYTES false
+#define DOT_QUADS
+
+#include "backend/cpu/isa/x86_256.h"
+
+ALWAYS_INLINE ints dot_quads(ints sums, words weights, words inputs) {
+    return (ints)_mm256_dpbusd_avx_epi32((__m256i)sums, (__m256i)weights, (__m256i)inputs);
+}
+
+#include "backend/cpu/kernel/all.h"

@@ -1,0 +1,70 @@
+// A strip of float weights times some tokens. Each block is summed column by column, and then
+// added to the total.
+#pragma once
+
+#include "backend/cpu/kernel/vector.h"
+
+ALWAYS_INLINE int float_bytes(layout_id id) {
+    return id == LAYOUT_F32 ? 4 : 2;
+}
+
+ALWAYS_INLINE floats load_weights(layout_id id, const uint8_t *weights) {
+    return id == LAYOUT_F32    ? load_floats(weights)
+           : id == LAYOUT_BF16 ? load_bf16(weights)
+                               : load_f16(weights);
+}
+
+typedef struct float_tile {
+    const uint8_t *block;
+    int columns;
+    const float_block *inputs;
+    floats (*totals)[STRIP_VECTORS];
+    const uint8_t *ahead; // weights to prefetch meanwhile
+} float_tile;
+
+// Multiplies the block with the next `tokens` tokens, and moves on past them.
+ALWAYS_INLINE void run_float_tile(layout_id id, int tokens, float_tile *work) {
+    int column_bytes = float_bytes(id) * STRIP_ROWS;
+    floats parts[FLOAT_TOKENS][STRIP_VECTORS] = {0};
+    KEEP_ROLLED for (ptrdiff_t column = 0; column < work->columns; column++) {
+        prefetch(work->ahead + column * column_bytes, column_bytes);
+        floats weights[STRIP_VECTORS];
+        UNROLL for (int v = 0; v < STRIP_VECTORS; v++) {
+            weights[v] =
+                load_weights(id, work->block + column * column_bytes + v * LANES * float_bytes(id));
+        }
+        UNROLL for (int t = 0; t < tokens; t++) {
+            floats x = splat(work->inputs[t].values[column]);
+            UNROLL for (int v = 0; v < STRIP_VECTORS; v++) {
+                parts[t][v] = fused(weights[v], x, parts[t][v]);
+            }
+        }
+    }
+    UNROLL for (int t = 0; t < tokens; t++) {
+        UNROLL for (int v = 0; v < STRIP_VECTORS; v++) work->totals[t][v] += parts[t][v];
+    }
+    work->inputs += tokens;
+    work->totals += tokens;
+}
+
+ALWAYS_INLINE void multiply_floats(layout_id id, const strip_product *product) {
+    memset(product->results, 0, (size_t)product->token_count * STRIP_ROWS * sizeof(float));
+    size_t block_size = (size_t)float_bytes(id) * STRIP_ROWS * BLOCK_COLUMNS;
+    for (size_t block = 0; block * BLOCK_COLUMNS < (size_t)product->columns; block++) {
+        float_tile work = {
+            .block = product->weights + block * block_size,
+            .columns = MIN(product->columns - (int)block * BLOCK_COLUMNS, BLOCK_COLUMNS),
+            .inputs = (const float_block *)product->inputs + block * product->input_stride,
+            .totals = (void *)product->results,
+        };
+        work.ahead = work.block + PREFETCH_DISTANCE;
+        int left = product->token_count;
+        KEEP_ROLLED for (; left >= FLOAT_TOKENS; left -= FLOAT_TOKENS) {
+            run_float_tile(id, FLOAT_TOKENS, &work);
+        }
+        UNROLL for (int bit = 3; bit >= 0; bit--) {
+            if (1 << bit < FLOAT_TOKENS && left & 1 << bit)
+                run_float_tile(id, 1 << bit, &work);
+        }
+    }
+}

@@ -1,0 +1,155 @@
+// The table of kernels that each instruction set fills in, and the data that they work on.
+//
+// Every kernel adds in an order fixed by the model's shapes alone. That is why a row's result does
+// not depend on the rows beside it or on the thread that computes it.
+#pragma once
+
+#include "backend/cpu/layout.h"
+#include "base/error.h"
+#include "plan/batch.h"
+
+enum {
+    MAX_LANES = 16,
+    MAX_STRIP_ROWS = 2 * MAX_LANES,
+    // From this many tokens up, it pays to unpack a block of weights once for all of them.
+    EXPAND_MIN_TOKENS = 8,
+};
+
+// ---- Projections ----
+
+// One token's inputs for one block of quantised weights.
+typedef struct input_block {
+    int8_t codes[BLOCK_COLUMNS];
+    int32_t starts[BLOCK_MAX_GROUPS];     // what each group's integer sum starts from
+    float negated_sums[BLOCK_MAX_GROUPS]; // of each group's codes, to multiply its min by
+    float scales[BLOCK_CHUNKS];           // one for each span
+} input_block;
+
+// The same for float weights. The padding spreads tokens over the cache's sets.
+typedef struct float_block {
+    float values[BLOCK_COLUMNS + MAX_LANES];
+} float_block;
+
+// How a matrix wants its inputs. Matrices with equal forms share them.
+typedef struct input_form {
+    int32_t group; // 0 for float weights, and then so is the rest
+    int32_t span;
+    int32_t limit;  // codes run from -limit to limit
+    int32_t zero;   // what the kernels' weights hold above their true level
+    int32_t paired; // whether codes are biased for paired products: see kernel/dot.h
+    float unit;     // folded into the scales
+} input_form;
+
+// A group's leading quads that are multiplied in pairs. The rest are multiplied singly, since a
+// mix keeps the adders and the multipliers equally busy.
+ALWAYS_INLINE int paired_quads(int group) {
+    return group == 32 ? 6 : 2;
+}
+
+// One strip of weights times some tokens.
+typedef struct strip_product {
+    const uint8_t *weights;
+    const uint8_t *levels; // 16 entries
+    const input_form *form;
+    int columns;
+    int token_count;
+    const void *inputs; // input_block or float_block, [block][input_stride]
+    size_t input_stride;
+    float *results; // [token_count][strip rows], aligned to a vector
+} strip_product;
+
+// What becomes of a strip's results.
+typedef struct strip_ending {
+    const float *results;
+    const float *bias;  // or NULL
+    const float *gates; // or NULL; results are multiplied by their SiLU
+    const float *gate_bias;
+    bool add;
+    int row_count; // less than the strip's at the end of a matrix
+    int token_count;
+    float *output;
+    size_t output_stride;
+} strip_ending;
+
+// One token's row on its way into a projection.
+typedef struct input_row {
+    const float *values;
+    int columns;
+    const float *norm_weight; // or NULL
+    float norm_epsilon;
+} input_row;
+
+// ---- Attention ----
+
+enum { SEGMENT_RUNS = 4, TILE_QUERIES = 6, KV_SCALE_VALUES = 32, KV_MAX_HEAD_SIZE = 512 };
+
+// One KV head's share of a page. Keys are transposed, so that a lane is a token:
+//     keys:    f16 [size][KV_PAGE_TOKENS], or i8 likewise and then f32 [size / 32][KV_PAGE_TOKENS]
+//     values:  f16 [KV_PAGE_TOKENS][size], or i8 likewise and then f32 [KV_PAGE_TOKENS][size / 32]
+typedef struct kv_shape {
+    int size; // the head's, padded with zeros to a multiple of KV_SCALE_VALUES
+    bool int8_keys;
+    bool int8_values;
+} kv_shape;
+
+typedef struct kv_piece {
+    const uint8_t *keys;
+    const uint8_t *values;
+    const uint8_t *later_keys; // worth prefetching
+    int32_t first_slot;
+    int32_t length;
+    int32_t position; // of first_slot
+} kv_piece;
+
+// Softmax attention over part of a context, not yet divided by its sum.
+typedef struct partial_header {
+    float max;
+    float sum; // of exp(score - max); 0 when the query saw nothing
+    float padding[MAX_LANES - 2];
+} partial_header;
+
+// A partial is kv_shape.size weighted values and then a partial_header.
+ALWAYS_INLINE size_t partial_floats(int size) {
+    return (size_t)size + sizeof(partial_header) / sizeof(float);
+}
+
+// A few queries of one KV head against one segment of their sequence.
+typedef struct attention_tile {
+    kv_shape shape;
+    const kv_piece *pieces;
+    int piece_count;
+    int query_count;
+    const float *queries; // [query_count][size], rotated and scaled
+    const int32_t *from;  // each query sees positions from <= p < to
+    const int32_t *to;
+    float *partials; // one for each query
+} attention_tile;
+
+typedef struct cpu_kernels {
+    int strip_rows;
+    bool signed_bytes; // weights of reach 255 are multiplied as signed, without a zero
+    float (*sum_squares)(const float *values, int count);
+    // Writes one block every `stride` blocks of `blocks`.
+    void (*prepare)(const input_row *row, const input_form *form, void *blocks, size_t stride);
+    void (*multiply[LAYOUT_COUNT])(const strip_product *product);
+    void (*finish)(const strip_ending *ending);
+    void (*store_kv)(kv_shape shape, const float *key, const float *value, int slot, uint8_t *keys,
+                     uint8_t *values);
+    void (*attend)(const attention_tile *tile);
+    // Folds the partial of the next segment into that of the segments before it.
+    void (*merge)(float *total, const float *next, int size);
+} cpu_kernels;
+
+typedef struct kernel_set {
+    const char *name;
+    unsigned needs;   // cpu_features
+    unsigned prefers; // further features, without which it runs but is not the fastest
+    const cpu_kernels *kernels;
+    bool pairs; // uses paired products
+} kernel_set;
+
+// Fastest first, ending with a NULL name.
+extern const kernel_set kernel_sets[];
+
+// name is NULL for the fastest set that the CPU can run.
+const kernel_set *kernel_set_choose(const char *name, unsigned features, brisk_error *error);

@@ -1,0 +1,205 @@
+// Chooses a tensor's layout, and packs its rows into strips without loss.
+#include "backend/cpu/matrix.h"
+
+static const layout layouts[] = {
+#define LIST_LAYOUT(name, ...) LAYOUT_OF(__VA_ARGS__),
+    QUANTISED_LAYOUTS(LIST_LAYOUT)};
+
+// Raises the levels until none is negative, which is how the kernels multiply them, and returns
+// the largest.
+static int raise_levels(const quant_coding *coding, matrix *out) {
+    if (!coding->levels) {
+        out->form.zero = coding->zero;
+        return (1 << coding->bits) - 1;
+    }
+    int lowest = 0, highest = 0, odd = 0;
+    for (int i = 0; i < 1 << coding->bits; i++) {
+        lowest = MIN(lowest, coding->levels[i]);
+        highest = MAX(highest, coding->levels[i]);
+        odd |= coding->levels[i] & 1;
+    }
+    int step = odd ? 1 : 2;
+    for (int i = 0; i < 1 << coding->bits; i++)
+        out->levels[i] = (uint8_t)((coding->levels[i] - lowest) / step);
+    out->form.zero = -lowest / step;
+    out->form.unit *= (float)step;
+    return (highest - lowest) / step;
+}
+
+static bool layout_fits(layout shape, const quant_format *format, int reach) {
+    const quant_coding *coding = &format->coding;
+    return shape.bits == coding->bits && shape.group == coding->group_values &&
+           shape.nested == (format->block_values == BLOCK_COLUMNS) &&
+           shape.has_min == coding->has_min && shape.has_levels == (coding->levels != NULL) &&
+           shape.bf16_scale == coding->bf16_scale && shape.reach >= reach;
+}
+
+static bool describe_quantised(const quant_format *format, bool signed_bytes, matrix *out) {
+    out->form.unit = format->coding.unit;
+    int reach = raise_levels(&format->coding, out);
+    int id = 0;
+    while (id < QUANTISED_LAYOUT_COUNT && !layout_fits(layouts[id], format, reach))
+        id++;
+    if (id == QUANTISED_LAYOUT_COUNT)
+        return false;
+    layout shape = layouts[id];
+    out->id = (layout_id)id;
+    out->shape = shape;
+    out->form.group = shape.group;
+    out->form.span = shape.span;
+    // Leaves room in a byte for an input plus a weight, as paired products need. Every kernel set
+    // uses the same limit, so that they all give the same results.
+    out->form.limit = shape.reach == 255 ? 127 : (255 - reach) / 2;
+    if (shape.reach == 255 && signed_bytes) {
+        for (size_t i = 0; i < sizeof out->levels; i++)
+            out->levels[i] = (uint8_t)(out->levels[i] - out->form.zero);
+        out->code_flip = shape.bits == 8 ? 0x80 : 0;
+        out->form.zero = 0;
+    }
+    int row_size = out->columns / BLOCK_COLUMNS * block_header_bytes(shape) +
+                   out->columns / CHUNK_COLUMNS * chunk_bytes(shape);
+    out->strip_size = (size_t)row_size * (size_t)out->strip_rows;
+    return true;
+}
+
+bool matrix_describe(const tensor *source, const cpu_kernels *kernels, matrix *out,
+                     brisk_error *error) {
+    *out = (matrix){
+        .source = source,
+        .rows = (int)tensor_row_count(source),
+        .columns = (int)tensor_columns(source),
+        .strip_rows = kernels->strip_rows,
+        .strip_count = (int)DIV_UP(tensor_row_count(source), kernels->strip_rows),
+    };
+    const quant_format *format = quant_format_of(source->type);
+    if (!format->split) {
+        out->id = source->type == QUANT_F32   ? LAYOUT_F32
+                  : source->type == QUANT_F16 ? LAYOUT_F16
+                                              : LAYOUT_BF16;
+        out->strip_size = tensor_row_size(source) * (size_t)out->strip_rows;
+        return true;
+    }
+    return describe_quantised(format, kernels->signed_bytes, out) ||
+           error_set(error, BRISK_BAD_MODEL, "tensor %s: the CPU kernels cannot run type %s",
+                     source->name, format->name);
+}
+
+size_t matrix_packed_size(const matrix *weights) {
+    return weights->strip_size * (size_t)weights->strip_count;
+}
+
+bool matrix_is_widened(const matrix *weights) {
+    return weights->strip_size / (size_t)weights->strip_rows * 10 >
+           tensor_row_size(weights->source) * 11;
+}
+
+// ---- Packing. Each function writes one row of the strip, in steps of strip_rows items. ----
+
+static size_t strip_source_size(const matrix *weights) {
+    return tensor_row_size(weights->source) * (size_t)weights->strip_rows;
+}
+
+size_t matrix_pack_scratch_size(const matrix *weights) {
+    return weights->source->type == weights->source->stored_type ? 0 : strip_source_size(weights);
+}
+
+// One row's block, split.
+typedef struct row_block {
+    uint32_t quads[BLOCK_CHUNKS][CHUNK_QUADS];
+    uint16_t scales[BLOCK_CHUNKS];
+    uint16_t mins[BLOCK_CHUNKS];
+    int8_t group_scales[BLOCK_MAX_GROUPS];
+    int8_t group_mins[BLOCK_MAX_GROUPS];
+} row_block;
+
+ALWAYS_INLINE void pack_plane(const uint32_t quads[CHUNK_QUADS], int from_bit, int bits,
+                              uint32_t flip, uint32_t *words, size_t step) {
+    uint32_t mask = ((1U << bits) - 1) * 0x01010101U;
+    for (int w = 0; w < bits; w++) {
+        uint32_t word = 0;
+        for (int i = 0; i < 8 / bits; i++)
+            word |= (quads[w * (8 / bits) + i] >> from_bit & mask) << i * bits;
+        words[w * step] = word ^ flip;
+    }
+}
+
+ALWAYS_INLINE void pack_block(const matrix *weights, layout shape, const row_block *parts,
+                              int chunk_count, size_t row, uint8_t *block) {
+    size_t step = (size_t)weights->strip_rows;
+    if (shape.nested) {
+        int groups = BLOCK_COLUMNS / shape.group;
+        int8_t *factors = (int8_t *)block + scale_bytes(shape) * step + row;
+        ((uint16_t *)block)[row] = parts->scales[0];
+        for (int g = 0; g < groups; g++)
+            factors[g * step] = parts->group_scales[g];
+        if (shape.has_min)
+            ((uint16_t *)block)[step + row] = parts->mins[0];
+        for (int g = 0; shape.has_min && g < groups; g++)
+            factors[(groups + g) * step] = parts->group_mins[g];
+    }
+    uint32_t flip = shape.bits == 8 ? weights->code_flip * 0x01010101U : 0;
+    int low = low_plane_bits(shape.bits);
+    for (int c = 0; c < chunk_count; c++) {
+        uint8_t *chunk = block + (block_header_bytes(shape) + c * chunk_bytes(shape)) * step;
+        if (!shape.nested)
+            ((uint16_t *)chunk)[row] = parts->scales[c];
+        if (!shape.nested && shape.has_min)
+            ((uint16_t *)chunk)[step + row] = parts->mins[c];
+        uint32_t *words = (uint32_t *)(chunk + chunk_header_bytes(shape) * step) + row;
+        pack_plane(parts->quads[c], 0, low, flip, words, step);
+        if (shape.bits > low)
+            pack_plane(parts->quads[c], low, shape.bits - low, 0, words + low * step, step);
+    }
+}
+
+// Goes block by block, so that what it writes stays in the L1 cache.
+ALWAYS_INLINE void pack_quantised(const matrix *weights, layout shape, const uint8_t *rows,
+                                  size_t row_count, uint8_t *out) {
+    const quant_format *format = quant_format_of(weights->source->type);
+    size_t row_size = tensor_row_size(weights->source);
+    size_t source_block_size = quant_size(weights->source->type, BLOCK_COLUMNS);
+    row_block parts;
+    quant_parts into = {(uint8_t *)parts.quads, parts.scales, parts.mins, parts.group_scales,
+                        parts.group_mins};
+    for (int left = weights->columns / CHUNK_COLUMNS; left > 0; left -= BLOCK_CHUNKS) {
+        int chunk_count = MIN(left, BLOCK_CHUNKS);
+        for (size_t row = 0; row < row_count; row++) {
+            format->split(rows + row * row_size, shape.nested ? 1 : (size_t)chunk_count, &into);
+            pack_block(weights, shape, &parts, chunk_count, row, out);
+        }
+        rows += source_block_size;
+        out += block_bytes(shape) * weights->strip_rows;
+    }
+}
+
+ALWAYS_INLINE void pack_floats(const matrix *weights, size_t item_size, const uint8_t *rows,
+                               size_t row_count, uint8_t *out) {
+    size_t columns = (size_t)weights->columns, step = (size_t)weights->strip_rows;
+    for (size_t first = 0; first < columns; first += CHUNK_COLUMNS) {
+        size_t end = MIN(first + CHUNK_COLUMNS, columns);
+        for (size_t row = 0; row < row_count; row++)
+            for (size_t column = first; column < end; column++)
+                memcpy(out + (column * step + row) * item_size,
+                       rows + (row * columns + column) * item_size, item_size);
+    }
+}
+
+void matrix_pack_strip(const matrix *weights, int strip, void *scratch, uint8_t *out) {
+    int first = strip * weights->strip_rows;
+    size_t count = (size_t)MIN(weights->rows - first, weights->strip_rows);
+    const uint8_t *rows = tensor_rows(weights->source, first, (int64_t)count, scratch);
+    if (count < (size_t)weights->strip_rows)
+        memset(out, 0, weights->strip_size);
+    switch (weights->id) {
+#define PACK_LAYOUT(name, ...)                                                                     \
+    case LAYOUT_##name:                                                                            \
+        pack_quantised(weights, layouts[LAYOUT_##name], rows, count, out);                         \
+        break;
+        QUANTISED_LAYOUTS(PACK_LAYOUT)
+    case LAYOUT_F32:
+        pack_floats(weights, 4, rows, count, out);
+        break;
+    default:
+        pack_floats(weights, 2, rows, count, out);
+    }
+}

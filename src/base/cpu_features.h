@@ -1,0 +1,15 @@
+// The instruction sets that this CPU has and its operating system allows.
+#pragma once
+
+enum {
+    CPU_AVX2 = 1 << 0, // with FMA and F16C
+    CPU_AVX_VNNI = 1 << 1,
+    CPU_AVX512_VNNI = 1 << 2, // with F, BW, DQ and VL
+    CPU_AVX512_BF16 = 1 << 3,
+    CPU_AMD = 1 << 4,
+    CPU_NEON = 1 << 5,
+    CPU_DOTPROD = 1 << 6,
+    CPU_I8MM = 1 << 7,
+};
+
+unsigned cpu_features(void);
