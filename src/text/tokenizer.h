@@ -1,6 +1,7 @@
 // Text to token ids and back. A tokenizer is immutable, so any number of threads may share it.
 #pragma once
 
+#include "store/gguf_writer.h"
 #include "store/store.h"
 #include "text/prompt.h"
 
@@ -17,10 +18,12 @@ typedef struct token_list {
 tokenizer *tokenizer_open(const store *files, brisk_error *error);
 void tokenizer_close(tokenizer *vocabulary);
 
-// Appends to out. flags are brisk.h's BRISK_TOKENIZE_ values.
+// Appends to out. flags are brisk.h's BRISK_TOKENIZE_ values. Any bytes may be given, but those
+// that the vocabulary has no token for become its unknown token, or are dropped if it has none.
 bool tokenizer_encode(const tokenizer *vocabulary, const char *text, size_t length, unsigned flags,
                       token_list *out, brisk_error *error);
-// Appends a rendered chat: only its template spans can match control tokens.
+// Appends a rendered chat: only its template spans can match control tokens. The result has BOS
+// wherever the model wants it, so the caller adds none.
 bool tokenizer_encode_prompt(const tokenizer *vocabulary, const prompt *rendered, token_list *out,
                              brisk_error *error);
 
@@ -36,3 +39,8 @@ bool tokenizer_adds_space(const tokenizer *vocabulary);
 // -1 if the model has none.
 int32_t tokenizer_bos(const tokenizer *vocabulary);
 int32_t tokenizer_eos(const tokenizer *vocabulary);
+
+// Writes a tokenizer that came from a folder, with unused tokens up to padded_size (the
+// embedding's rows). For one that came from GGUF, copy the file's own keys.
+bool tokenizer_write_gguf(const tokenizer *vocabulary, gguf_writer *writer, int32_t padded_size,
+                          brisk_error *error);
