@@ -1,0 +1,21 @@
+// A stand-in for a model's arithmetic. Each row hashes everything that it reads through its page
+// table, so one wrong page, slot or copy changes every result after it.
+#pragma once
+
+#include "plan/batch.h"
+
+typedef struct fake_kv {
+    int32_t page_count;
+    int32_t page_tokens;
+    uint64_t *slots;
+    int64_t *written_in; // the step that last wrote each slot
+    int64_t step;
+} fake_kv;
+
+void fake_kv_init(fake_kv *kv, int32_t page_count, int32_t page_tokens);
+void fake_kv_free(fake_kv *kv);
+
+// Gives one hash for each output row. False if the batch breaks a rule of plan/batch.h.
+bool fake_kv_run(fake_kv *kv, const batch *work, uint64_t *outputs);
+// What the last of these tokens must give, worked out without pages.
+uint64_t fake_kv_expected(const int32_t *tokens, int32_t length);

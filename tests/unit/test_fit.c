@@ -1,0 +1,82 @@
+// The memory budget, for a model with 4 GiB of compact weights, 1 GiB more when widened, and
+// 16 GiB of KV at its trained context.
+#include "engine/fit.h"
+#include "support/check.h"
+
+#define GIB (1ULL << 30)
+enum { TRAINED = 131072 };
+
+static bool estimate(const plan *forward, const backend_config *config, backend_memory *memory,
+                     brisk_error *error) {
+    (void)forward;
+    (void)error;
+    memory->widening = config->compact ? 0 : GIB;
+    memory->weights = 4 * GIB + memory->widening;
+    memory->scratch = (size_t)config->context_tokens * 1024;
+    memory->kv_page = 16 * GIB / (TRAINED / KV_PAGE_TOKENS);
+    return true;
+}
+
+static backend_config config;
+static fit_result result;
+static brisk_error failure;
+
+static bool fit(double available_gib, int32_t asked_context) {
+    static const backend_class class = {.estimate = estimate};
+    fit_request request = {.class = &class,
+                           .trained_context = TRAINED,
+                           .asked_context = asked_context,
+                           .available = (uint64_t)(available_gib * GIB)};
+    if (!fit_memory(&request, &config, &result, &failure))
+        return false;
+    assert_true(config.kv_pages * KV_PAGE_TOKENS >= config.context_tokens);
+    assert_true(result.memory.weights + result.memory.scratch +
+                    result.memory.kv_page * config.kv_pages <=
+                request.available);
+    return true;
+}
+
+static void ample_memory_gives_the_trained_context_and_widens(void **state) {
+    (void)state;
+    assert_true(fit(128, 0));
+    assert_int_equal(config.context_tokens, TRAINED);
+    assert_false(config.compact);
+    assert_in_range(config.kv_pages * KV_PAGE_TOKENS, 3 * TRAINED, 4 * TRAINED);
+}
+
+static void less_memory_shortens_the_context_and_then_stays_compact(void **state) {
+    (void)state;
+    assert_true(fit(10, 0)); // 9 GiB are usable, which leaves 4 at 129 KiB a token
+    assert_int_equal(config.context_tokens, 32512);
+    assert_false(config.compact);
+    assert_true(fit(6, 0));
+    assert_true(config.compact);
+    assert_int_equal(result.forgone_widening, GIB);
+    assert_false(result.tight);
+    assert_true(fit(4.2, 0));
+    assert_int_equal(config.context_tokens, 512);
+    assert_true(result.tight);
+}
+
+static void what_cannot_fit_is_refused_with_the_sizes(void **state) {
+    (void)state;
+    assert_true(fit(10, 1000));
+    assert_int_equal(config.context_tokens, 1000);
+    assert_false(fit(10, TRAINED));
+    assert_int_equal(failure.status, BRISK_OUT_OF_MEMORY);
+    assert_string_equal(failure.field, "context_tokens");
+    assert_contains(failure.message, "16.0 GiB for a context of 131072 tokens");
+    assert_contains(failure.message, "40640 tokens or fewer");
+    assert_false(fit(3, 0));
+    assert_contains(failure.message, "4.0 GiB of weights");
+    assert_contains(failure.message, "3.0 GiB is available");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(ample_memory_gives_the_trained_context_and_widens),
+        cmocka_unit_test(less_memory_shortens_the_context_and_then_stays_compact),
+        cmocka_unit_test(what_cannot_fit_is_refused_with_the_sizes),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,261 @@
+// The scheduler and cache against a fake model. Every output of every step is compared with what
+// its sequence gives alone.
+#include "sched/scheduler.h"
+#include "support/check.h"
+#include "support/fake_kv.h"
+
+enum { MAX_LINES = 400, MAX_RUNNING = 16, LONGEST = 2048 };
+
+typedef struct world {
+    scheduler_config config;
+    cache *pool;
+    scheduler *queue;
+    fake_kv kv;
+    int32_t alphabet; // of generated tokens; a small one makes sequences meet by chance
+    sequence lines[MAX_LINES];
+    int32_t line_count;
+    int32_t last_rows;
+} world;
+
+static world the_world;
+
+static world *world_open(int32_t page_count, int32_t page_tokens, scheduler_config config) {
+    world *self = &the_world;
+    *self = (world){.config = config, .pool = cache_new(page_count, page_tokens), .alphabet = 1000};
+    self->queue = scheduler_new(&config, self->pool);
+    fake_kv_init(&self->kv, page_count, page_tokens);
+    return self;
+}
+
+static world *world_with_pages(int32_t page_count) {
+    scheduler_config config = {.max_rows = 128,
+                               .max_running = MAX_RUNNING,
+                               .busy_prefill_rows = 32,
+                               .min_shared_tokens = 4};
+    return world_open(page_count, 16, config);
+}
+
+static void world_close(world *self) {
+    for (int32_t i = 0; i < self->line_count; i++) {
+        scheduler_remove(self->queue, &self->lines[i]);
+        sequence_free(&self->lines[i]);
+    }
+    assert_int_equal(cache_available_pages(self->pool), self->kv.page_count);
+    scheduler_free(self->queue);
+    cache_free(self->pool);
+    fake_kv_free(&self->kv);
+}
+
+static bool finished(const sequence *line) {
+    return line->length == line->capacity;
+}
+
+static sequence *submit(world *self, const int32_t *prompt, int32_t length, int32_t reply) {
+    assert_true(self->line_count < MAX_LINES);
+    sequence *line = &self->lines[self->line_count++];
+    assert_true(sequence_init(line, prompt, length, length + reply, self->kv.page_tokens));
+    scheduler_add(self->queue, line);
+    return line;
+}
+
+// Prompts share their first `shared` tokens, and nothing else.
+static sequence *submit_sharing(world *self, int32_t shared, int32_t length, int32_t reply) {
+    int32_t prompt[LONGEST];
+    for (int32_t i = 0; i < length; i++)
+        prompt[i] = i < shared ? i : LONGEST + self->line_count;
+    return submit(self, prompt, length, reply);
+}
+
+static void run_step(world *self) {
+    const scheduler_step *step = scheduler_plan(self->queue);
+    uint64_t hashes[MAX_RUNNING];
+    assert_in_range(step->work.row_count, 1, self->config.max_rows);
+    assert_in_range(step->work.span_count, 1, self->config.max_running);
+    assert_in_range(step->work.copy_count, 0, self->config.max_running);
+    assert_true(fake_kv_run(&self->kv, &step->work, hashes));
+    self->last_rows = step->work.row_count;
+    for (int32_t i = 0; i < step->work.output_count; i++) {
+        sequence *line = step->outputs[i];
+        assert_int_equal(hashes[i], fake_kv_expected(line->tokens, line->length));
+        sequence_append(line, (int32_t)(hashes[i] % (uint64_t)self->alphabet));
+        if (finished(line))
+            scheduler_remove(self->queue, line);
+    }
+}
+
+static void run_until_idle(world *self) {
+    for (int steps = 0; scheduler_has_work(self->queue); steps++) {
+        assert_true(steps < 100000);
+        run_step(self);
+    }
+}
+
+static void a_reply_sent_back_as_history_is_reused(void **state) {
+    (void)state;
+    world *self = world_with_pages(32);
+    sequence *first = submit_sharing(self, 0, 37, 22);
+    run_until_idle(self);
+    sequence *second = submit(self, first->tokens, first->length, 1);
+    run_until_idle(self);
+    assert_int_equal(second->computed_rows, 1);
+    world_close(self);
+}
+
+static void a_cancelled_prompt_resumes_where_it_stopped(void **state) {
+    (void)state;
+    world *self = world_with_pages(32);
+    sequence *first = submit_sharing(self, 300, 300, 1);
+    run_step(self);
+    scheduler_remove(self->queue, first);
+    sequence *retry = submit_sharing(self, 300, 300, 1);
+    run_until_idle(self);
+    assert_int_equal(first->computed_rows + retry->computed_rows, 300);
+    world_close(self);
+}
+
+static void a_cold_prefix_is_computed_once(void **state) {
+    (void)state;
+    world *self = world_with_pages(1024);
+    for (int32_t i = 0; i < 8; i++)
+        submit_sharing(self, 1001, 1040 - i, 1);
+    run_until_idle(self);
+    int64_t rows = 0;
+    for (int32_t i = 0; i < 8; i++)
+        rows += self->lines[i].computed_rows - (39 - i);
+    assert_int_equal(rows, 1001);
+    world_close(self);
+}
+
+static void streams_flow_and_short_prompts_pass_a_long_one(void **state) {
+    (void)state;
+    world *self = world_with_pages(256);
+    sequence *stream = submit_sharing(self, 0, 5, 200);
+    run_step(self);
+    sequence *slow = submit_sharing(self, 0, 2000, 1);
+    for (int32_t step = 0; step < 10; step++) {
+        run_step(self);
+        assert_int_equal(stream->length, 7 + step);
+        assert_int_equal(self->last_rows, 1 + self->config.busy_prefill_rows);
+    }
+    sequence *quick = submit_sharing(self, 0, 20, 1);
+    run_step(self);
+    assert_true(finished(quick));
+    scheduler_remove(self->queue, stream);
+    run_step(self);
+    assert_int_equal(self->last_rows, self->config.max_rows);
+    assert_false(finished(slow));
+    world_close(self);
+}
+
+// The pool sizes make the long prompt wait for rows, and then for pages.
+static void a_long_prompt_outlasts_endless_short_ones(void **state) {
+    (void)state;
+    const int32_t pools[] = {256, 20};
+    for (size_t i = 0; i < COUNT_OF(pools); i++) {
+        world *self = world_with_pages(pools[i]);
+        submit_sharing(self, 0, 30, 3);
+        sequence *slow = submit_sharing(self, 0, 310, 1);
+        for (int step = 0; step < 80 && !finished(slow); step++) {
+            submit_sharing(self, 0, 30, 3);
+            submit_sharing(self, 0, 30, 3);
+            run_step(self);
+        }
+        assert_true(finished(slow));
+        world_close(self);
+    }
+}
+
+static void a_short_prompt_passes_one_that_waits_for_pages(void **state) {
+    (void)state;
+    world *self = world_with_pages(20);
+    submit_sharing(self, 0, 60, 100);
+    sequence *large = submit_sharing(self, 0, 300, 1);
+    sequence *small = submit_sharing(self, 0, 10, 1);
+    run_step(self);
+    assert_true(finished(small));
+    assert_int_equal(large->state, SEQUENCE_WAITING);
+    run_until_idle(self);
+    assert_true(finished(large));
+    world_close(self);
+}
+
+static void sequences_that_each_fill_the_pool_all_finish(void **state) {
+    (void)state;
+    world *self = world_with_pages(8);
+    for (int32_t i = 0; i < 4; i++)
+        submit_sharing(self, 5, 10, 118);
+    run_until_idle(self);
+    for (int32_t i = 0; i < 4; i++)
+        assert_true(finished(&self->lines[i]));
+    assert_int_equal(self->lines[0].computed_rows, 127); // the oldest is never pre-empted
+    assert_true(self->lines[1].computed_rows > 127);
+    world_close(self);
+}
+
+static int32_t pick(uint64_t *seed, int32_t least, int32_t most) {
+    return least + (int32_t)(test_random(seed) % (uint32_t)(most - least + 1));
+}
+
+// The prompt starts as an earlier sequence does, for a random length.
+static void submit_random(world *self, uint64_t *seed) {
+    int32_t room = MIN(self->kv.page_count * self->kv.page_tokens, 100);
+    int32_t length = pick(seed, 1, room - 1);
+    const sequence *earlier = &self->lines[pick(seed, 0, MAX(self->line_count - 1, 0))];
+    int32_t shared = pick(seed, 0, 2 * earlier->length);
+    int32_t prompt[LONGEST];
+    for (int32_t i = 0; i < length; i++)
+        prompt[i] = i < MIN(shared, earlier->length) ? earlier->tokens[i]
+                                                     : pick(seed, 0, self->alphabet - 1);
+    submit(self, prompt, length, pick(seed, 1, room - length));
+}
+
+static void simulate(uint64_t seed) {
+    scheduler_config config = {.max_running = pick(&seed, 1, MAX_RUNNING)};
+    config.max_rows = config.max_running + pick(&seed, 1, 40);
+    config.busy_prefill_rows = pick(&seed, 1, 16);
+    config.min_shared_tokens = pick(&seed, 1, 8);
+    int32_t page_count = pick(&seed, 2, 40);
+    world *self = world_open(page_count, pick(&seed, 1, 9), config);
+    self->alphabet = pick(&seed, 1, 4);
+    submit_random(self, &seed);
+    for (int turn = 0; turn < 300; turn++) {
+        sequence *line = &self->lines[pick(&seed, 0, self->line_count - 1)];
+        int32_t action = pick(&seed, 0, 9);
+        if (action == 0)
+            submit_random(self, &seed);
+        else if (action == 1)
+            scheduler_remove(self->queue, line);
+        else if (action == 2 && line->state == SEQUENCE_IDLE && !finished(line))
+            scheduler_resume(self->queue, line);
+        else if (scheduler_has_work(self->queue))
+            run_step(self);
+    }
+    bool wanted[MAX_LINES] = {0};
+    for (int32_t i = 0; i < self->line_count; i++)
+        wanted[i] = self->lines[i].state != SEQUENCE_IDLE;
+    run_until_idle(self);
+    for (int32_t i = 0; i < self->line_count; i++)
+        assert_true(!wanted[i] || finished(&self->lines[i]));
+    assert_int_equal(cache_available_pages(self->pool), page_count);
+    world_close(self);
+}
+
+static void random_arrivals_cancels_and_pauses_change_no_output(void **state) {
+    (void)state;
+    for (uint64_t seed = 1; seed <= 1500; seed++)
+        simulate(seed);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_reply_sent_back_as_history_is_reused),
+        cmocka_unit_test(a_cancelled_prompt_resumes_where_it_stopped),
+        cmocka_unit_test(a_cold_prefix_is_computed_once),
+        cmocka_unit_test(streams_flow_and_short_prompts_pass_a_long_one),
+        cmocka_unit_test(a_long_prompt_outlasts_endless_short_ones),
+        cmocka_unit_test(a_short_prompt_passes_one_that_waits_for_pages),
+        cmocka_unit_test(sequences_that_each_fill_the_pool_all_finish),
+        cmocka_unit_test(random_arrivals_cancels_and_pauses_change_no_output),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
