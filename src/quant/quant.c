@@ -5,6 +5,7 @@
 
 #include "base/half.h"
 #include "quant/blocks.h"
+#include "quant/encode.h"
 #include "quant/split.h"
 
 static const int8_t IQ4_LEVELS[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
@@ -22,18 +23,18 @@ static const int8_t IQ1_LEVELS[16] = {-9, -7, -1, 1, 7, 9};
     .split = split_##layout
 
 static const quant_format FORMATS[QUANT_TYPE_LIMIT] = {
-    [QUANT_F32] = {.name = "F32", .block_values = 1, .block_bytes = 4},
-    [QUANT_F16] = {.name = "F16", .block_values = 1, .block_bytes = 2},
-    [QUANT_BF16] = {.name = "BF16", .block_values = 1, .block_bytes = 2},
-    [QUANT_Q4_0] = {BLOCKS(Q4_0, 32, q4_0),
+    [QUANT_F32] = {.name = "F32", .block_values = 1, .block_bytes = 4, .encode = encode_f32},
+    [QUANT_F16] = {.name = "F16", .block_values = 1, .block_bytes = 2, .encode = encode_f16},
+    [QUANT_BF16] = {.name = "BF16", .block_values = 1, .block_bytes = 2, .encode = encode_bf16},
+    [QUANT_Q4_0] = {BLOCKS(Q4_0, 32, q4_0), .encode = encode_q4_0,
                     .coding = {.bits = 4, .group_values = 32, .zero = 8, .unit = 1}},
-    [QUANT_Q4_1] = {BLOCKS(Q4_1, 32, q4_1),
+    [QUANT_Q4_1] = {BLOCKS(Q4_1, 32, q4_1), .encode = encode_q4_1,
                     .coding = {.bits = 4, .group_values = 32, .unit = 1, .has_min = true}},
-    [QUANT_Q5_0] = {BLOCKS(Q5_0, 32, q5_0),
+    [QUANT_Q5_0] = {BLOCKS(Q5_0, 32, q5_0), .encode = encode_q5_0,
                     .coding = {.bits = 5, .group_values = 32, .zero = 16, .unit = 1}},
-    [QUANT_Q5_1] = {BLOCKS(Q5_1, 32, q5_1),
+    [QUANT_Q5_1] = {BLOCKS(Q5_1, 32, q5_1), .encode = encode_q5_1,
                     .coding = {.bits = 5, .group_values = 32, .unit = 1, .has_min = true}},
-    [QUANT_Q8_0] = {BLOCKS(Q8_0, 32, q8_0),
+    [QUANT_Q8_0] = {BLOCKS(Q8_0, 32, q8_0), .encode = encode_q8_0,
                     .coding = {.bits = 8, .group_values = 32, .zero = 128, .unit = 1}},
     [QUANT_IQ4_NL] = {BLOCKS(IQ4_NL, 32, q4_0),
                       .coding = {.bits = 4, .group_values = 32, .levels = IQ4_LEVELS, .unit = 1}},
@@ -46,11 +47,11 @@ static const quant_format FORMATS[QUANT_TYPE_LIMIT] = {
                     .coding = {.bits = 2, .group_values = 16, .unit = 1, .has_min = true}},
     [QUANT_Q3_K] = {BLOCKS(Q3_K, 256, q3_k),
                     .coding = {.bits = 3, .group_values = 16, .zero = 4, .unit = 1}},
-    [QUANT_Q4_K] = {BLOCKS(Q4_K, 256, q4_k),
+    [QUANT_Q4_K] = {BLOCKS(Q4_K, 256, q4_k), .encode = encode_q4_k,
                     .coding = {.bits = 4, .group_values = 32, .unit = 1, .has_min = true}},
-    [QUANT_Q5_K] = {BLOCKS(Q5_K, 256, q5_k),
+    [QUANT_Q5_K] = {BLOCKS(Q5_K, 256, q5_k), .encode = encode_q5_k,
                     .coding = {.bits = 5, .group_values = 32, .unit = 1, .has_min = true}},
-    [QUANT_Q6_K] = {BLOCKS(Q6_K, 256, q6_k),
+    [QUANT_Q6_K] = {BLOCKS(Q6_K, 256, q6_k), .encode = encode_q6_k,
                     .coding = {.bits = 6, .group_values = 16, .zero = 32, .unit = 1}},
     [QUANT_IQ4_XS] = {BLOCKS(IQ4_XS, 256, iq4_xs),
                       .coding = {.bits = 4, .group_values = 32, .levels = IQ4_LEVELS, .unit = 1}},
