@@ -12,10 +12,16 @@ typedef struct chat_template chat_template;
 // parse, still opens, since raw prompts do not need it.
 chat_template *chat_template_open(const store *files, const tokenizer *vocabulary,
                                   brisk_error *error);
+// From Jinja text, which is copied. source is NULL to fall back on ChatML. tool_source, if not
+// NULL, renders the conversations that have tools. special_tokens is an object of strings, such as
+// bos_token, which the template keeps a reference to.
+chat_template *chat_template_new(const char *source, const char *tool_source,
+                                 json_object *special_tokens, brisk_error *error);
 void chat_template_close(chat_template *format);
 // NULL if the model has none.
 const char *chat_template_source(const chat_template *format);
 
-// Appends the conversation and the opening of the assistant's next turn.
+// Appends the conversation and the opening of the assistant's next turn. Roles and tool calls
+// are first reshaped where the template would otherwise refuse or drop them.
 bool chat_template_render(const chat_template *format, const brisk_chat *chat, prompt *out,
                           brisk_error *error);

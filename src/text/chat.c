@@ -1,0 +1,97 @@
+// A model's chat templates: the usual one, and perhaps another for conversations with tools.
+#include "text/chat.h"
+
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "text/chat_render.h"
+
+// A second or two. Some real templates rescan the conversation for each message.
+enum { RENDER_STEPS = 200000000 };
+
+static const char chatml_source[] =
+    "{% for message in messages %}"
+    "<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n"
+    "{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}";
+
+typedef struct chat_variant {
+    chat_renderer renderer;
+    brisk_error failure; // why renderer.parsed is NULL
+} chat_variant;
+
+struct chat_template {
+    char *source;
+    json_object *special_tokens;
+    chat_variant usual;
+    chat_variant for_tools;
+    bool has_tool_variant;
+};
+
+static bool variant_init(chat_variant *variant, const char *source, json_object *special_tokens,
+                         brisk_error *error) {
+    variant->renderer = (chat_renderer){
+        .parsed = jinja_parse(source, strlen(source), &variant->failure),
+        .special_tokens = special_tokens,
+        .base_steps = RENDER_STEPS,
+    };
+    if (variant->renderer.parsed)
+        return chat_renderer_probe(&variant->renderer, source, error);
+    return variant->failure.status != BRISK_OUT_OF_MEMORY || error_no_memory(error);
+}
+
+static bool template_init(chat_template *format, const char *source, const char *tool_source,
+                          brisk_error *error) {
+    if (!source)
+        log_warning("the model has no chat template, so chats use ChatML, which it may not know");
+    else if (!(format->source = strdup(source)))
+        return error_no_memory(error);
+    format->has_tool_variant = tool_source != NULL;
+    return variant_init(&format->usual, source ? source : chatml_source, format->special_tokens,
+                        error) &&
+           (!tool_source ||
+            variant_init(&format->for_tools, tool_source, format->special_tokens, error));
+}
+
+chat_template *chat_template_new(const char *source, const char *tool_source,
+                                 json_object *special_tokens, brisk_error *error) {
+    chat_template *format = calloc(1, sizeof *format);
+    if (!format) {
+        error_no_memory(error);
+        return NULL;
+    }
+    format->special_tokens = json_object_get(special_tokens);
+    if (template_init(format, source, tool_source, error))
+        return format;
+    chat_template_close(format);
+    return NULL;
+}
+
+void chat_template_close(chat_template *format) {
+    if (!format)
+        return;
+    jinja_free(format->usual.renderer.parsed);
+    jinja_free(format->for_tools.renderer.parsed);
+    json_object_put(format->special_tokens);
+    free(format->source);
+    free(format);
+}
+
+const char *chat_template_source(const chat_template *format) {
+    return format->source;
+}
+
+bool chat_template_render(const chat_template *format, const brisk_chat *chat, prompt *out,
+                          brisk_error *error) {
+    if (chat->count == 0)
+        return error_field(error, "messages", "the conversation is empty; add a message");
+    bool has_tools = json_object_object_get(chat->variables, "tools") != NULL;
+    const chat_variant *variant =
+        has_tools && format->has_tool_variant ? &format->for_tools : &format->usual;
+    if (!variant->renderer.parsed)
+        return error_set(error, BRISK_BAD_MODEL,
+                         "the model's chat template does not parse (%s); send a raw prompt, or "
+                         "use a copy of the model with a working template",
+                         variant->failure.message);
+    return chat_renderer_run(&variant->renderer, chat, out, error);
+}

@@ -1,0 +1,151 @@
+// The brisk_chat functions, which collect a conversation.
+#include "text/chat_messages.h"
+
+#include <json-c/json_tokener.h>
+#include <limits.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+
+enum { MAX_JSON_DEPTH = 128, BYTES_PER_ITEM = 64 };
+
+const char *const chat_role_names[] = {"system", "developer", "user", "assistant", "tool"};
+const char *const chat_note_names[] = {"name", "tool_call_id", "reasoning_content"};
+
+brisk_chat *brisk_chat_new(void) {
+    brisk_chat *chat = calloc(1, sizeof *chat);
+    if (chat && (chat->variables = json_object_new_object()))
+        return chat;
+    free(chat);
+    return NULL;
+}
+
+static void tool_call_free(chat_tool_call *call) {
+    free(call->id);
+    free(call->name);
+    free(call->arguments_text);
+    json_object_put(call->arguments);
+}
+
+void brisk_chat_free(brisk_chat *chat) {
+    if (!chat)
+        return;
+    for (size_t i = 0; i < chat->count; i++) {
+        chat_message *message = &chat->messages[i];
+        buffer_free(&message->content);
+        for (size_t note = 0; note < CHAT_NOTE_COUNT; note++)
+            free(message->notes[note]);
+        for (size_t call = 0; call < message->call_count; call++)
+            tool_call_free(&message->calls[call]);
+        free(message->calls);
+    }
+    free(chat->messages);
+    json_object_put(chat->variables);
+    free(chat);
+}
+
+static int find_name(const char *const *names, int count, const char *name) {
+    for (int i = 0; name && i < count; i++)
+        if (strcmp(names[i], name) == 0)
+            return i;
+    return -1;
+}
+
+bool brisk_chat_add(brisk_chat *chat, const char *role, const char *text, size_t length,
+                    brisk_error *error) {
+    // Templates build control tokens from the role, so it cannot be free text.
+    int known = find_name(chat_role_names, CHAT_ROLE_COUNT, role);
+    if (known < 0)
+        return error_field(error, "messages",
+                           "unknown role \"%.40s\"; use system, developer, user, assistant or tool",
+                           role ? role : "");
+    chat_message message = {.role = known};
+    buffer_append(&message.content, text, text ? length : 0);
+    if (message.content.failed || !ARRAY_RESERVE(chat->messages, chat->capacity, chat->count + 1)) {
+        buffer_free(&message.content);
+        return error_no_memory(error);
+    }
+    chat->messages[chat->count++] = message;
+    chat->byte_count += message.content.length + BYTES_PER_ITEM;
+    return true;
+}
+
+bool brisk_chat_annotate(brisk_chat *chat, const char *key, const char *value, brisk_error *error) {
+    int note = find_name(chat_note_names, CHAT_NOTE_COUNT, key);
+    if (note < 0)
+        return error_field(
+            error, "messages",
+            "a message has no \"%.40s\"; use name, tool_call_id or reasoning_content",
+            key ? key : "");
+    if (chat->count == 0)
+        return error_field(error, "messages", "add a message before setting its %s", key);
+    char *copy = value ? strdup(value) : NULL;
+    if (value && !copy)
+        return error_no_memory(error);
+    char **slot = &chat->messages[chat->count - 1].notes[note];
+    free(*slot);
+    *slot = copy;
+    chat->byte_count += value ? strlen(value) : 0;
+    return true;
+}
+
+// Sets *problem to NULL if the text is one JSON value. Returns false if memory ran out.
+static bool parse_json(const char *text, json_object **out, const char **problem) {
+    size_t length = strlen(text);
+    json_tokener *reader = length < INT_MAX ? json_tokener_new_ex(MAX_JSON_DEPTH) : NULL;
+    if (!reader)
+        return false;
+    json_tokener_set_flags(reader, JSON_TOKENER_STRICT);
+    *out = json_tokener_parse_ex(reader, text, (int)length + 1);
+    enum json_tokener_error status = json_tokener_get_error(reader);
+    *problem = status == json_tokener_success ? NULL : json_tokener_error_desc(status);
+    json_tokener_free(reader);
+    return true;
+}
+
+bool brisk_chat_add_tool_call(brisk_chat *chat, const char *id, const char *name,
+                              const char *arguments, brisk_error *error) {
+    chat_message *message = chat->count ? &chat->messages[chat->count - 1] : NULL;
+    if (!message || message->role != CHAT_ASSISTANT)
+        return error_field(error, "messages", "only an assistant message can have tool calls");
+    if (!name)
+        return error_field(error, "messages", "a tool call needs a function name");
+    if (!arguments || !*arguments)
+        arguments = "{}";
+    chat_tool_call call = {id ? strdup(id) : NULL, strdup(name), strdup(arguments), NULL};
+    const char *problem;
+    if ((id && !call.id) || !call.name || !call.arguments_text ||
+        !parse_json(arguments, &call.arguments, &problem) ||
+        !ARRAY_RESERVE(message->calls, message->call_capacity, message->call_count + 1)) {
+        tool_call_free(&call);
+        return error_no_memory(error);
+    }
+    // Models do write broken calls, and one in the history must not fail every later turn.
+    if (!json_object_is_type(call.arguments, json_type_object)) {
+        json_object_put(call.arguments);
+        call.arguments = NULL;
+    }
+    message->calls[message->call_count++] = call;
+    chat->byte_count += (id ? strlen(id) : 0) + strlen(name) + strlen(arguments) + BYTES_PER_ITEM;
+    return true;
+}
+
+bool brisk_chat_set_variable(brisk_chat *chat, const char *name, const char *json,
+                             brisk_error *error) {
+    if (!name || !json)
+        return error_set(error, BRISK_INVALID_ARGUMENT, "a variable needs a name and JSON text");
+    if (strcmp(name, "messages") == 0)
+        return error_field(error, name, "\"messages\" is not a variable; add messages one by one");
+    json_object *parsed;
+    const char *problem;
+    if (!parse_json(json, &parsed, &problem))
+        return error_no_memory(error);
+    if (problem)
+        return error_field(error, name, "\"%.60s\" is not valid JSON: %s", name, problem);
+    if (json_object_object_add(chat->variables, name, parsed) != 0) {
+        json_object_put(parsed);
+        return error_no_memory(error);
+    }
+    chat->byte_count += strlen(name) + strlen(json);
+    return true;
+}

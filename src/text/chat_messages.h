@@ -1,0 +1,45 @@
+// What a brisk_chat holds. Rendering only reads it.
+#pragma once
+
+#include <json-c/json_object.h>
+
+#include "base/buffer.h"
+#include "brisk.h"
+
+typedef enum chat_role {
+    CHAT_SYSTEM,
+    CHAT_DEVELOPER,
+    CHAT_USER,
+    CHAT_ASSISTANT,
+    CHAT_TOOL,
+    CHAT_ROLE_COUNT,
+} chat_role;
+
+enum { CHAT_NOTE_COUNT = 3 };
+
+extern const char *const chat_role_names[CHAT_ROLE_COUNT];
+extern const char *const chat_note_names[CHAT_NOTE_COUNT];
+
+typedef struct chat_tool_call {
+    char *id; // NULL if it has none
+    char *name;
+    char *arguments_text;
+    json_object *arguments; // NULL unless the text is a JSON object
+} chat_tool_call;
+
+typedef struct chat_message {
+    chat_role role;
+    buffer content;
+    char *notes[CHAT_NOTE_COUNT]; // NULL where not set
+    chat_tool_call *calls;
+    size_t call_count;
+    size_t call_capacity;
+} chat_message;
+
+struct brisk_chat {
+    chat_message *messages;
+    size_t count;
+    size_t capacity;
+    json_object *variables;
+    size_t byte_count; // of all that was given, by which a render's limits grow
+};

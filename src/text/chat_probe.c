@@ -1,0 +1,107 @@
+// Finds a template's quirks by rendering small conversations and looking for their words.
+#include "text/chat_render.h"
+
+enum { PROBE_STEPS = 2000000 };
+
+#define FIRST_WORD "probeAlpha"
+#define SECOND_WORD "probeBeta"
+#define CALL_ID "call12345" // some templates insist on nine letters or digits
+
+static const char probe_tools[] =
+    "[{\"type\": \"function\", \"function\": {\"name\": \"find\", \"description\": \"Finds.\","
+    "\"parameters\": {\"type\": \"object\", \"required\": [\"query\"], \"properties\":"
+    "{\"query\": {\"type\": \"string\", \"description\": \"What to find.\"}}}}}]";
+
+typedef struct prober {
+    chat_renderer trial;
+    bool with_tools;
+    bool out_of_memory;
+} prober;
+
+// One letter stands for each message, as described at `shows`.
+static bool add_message(brisk_chat *chat, char letter) {
+    static const struct {
+        char letter;
+        const char *role;
+        const char *content;
+        const char *arguments;
+    } messages[] = {
+        {'u', "user", "Hello", NULL},
+        {'a', "assistant", "Hi", NULL},
+        {'s', "system", FIRST_WORD, NULL},
+        {'S', "system", SECOND_WORD, NULL},
+        {'D', "developer", SECOND_WORD, NULL},
+        {'c', "assistant", "", "{\"query\": \"" FIRST_WORD "\"}"},
+        {'b', "assistant", "", "{\"query\": \"" FIRST_WORD},
+        {'t', "tool", "Found", NULL},
+    };
+    size_t i = 0;
+    while (i + 1 < COUNT_OF(messages) && messages[i].letter != letter)
+        i++;
+    return brisk_chat_add(chat, messages[i].role, messages[i].content, strlen(messages[i].content),
+                          NULL) &&
+           (!messages[i].arguments ||
+            brisk_chat_add_tool_call(chat, CALL_ID, "find", messages[i].arguments, NULL)) &&
+           (letter != 't' || (brisk_chat_annotate(chat, "tool_call_id", CALL_ID, NULL) &&
+                              brisk_chat_annotate(chat, "name", "find", NULL)));
+}
+
+// Whether the conversation renders without losing a probe word. Its letters are u for user, a for
+// assistant, s and S for system, D for developer, c for a call, b for a broken one and t for tool.
+static bool shows(prober *probe, const char *letters) {
+    brisk_chat *chat = brisk_chat_new();
+    bool built =
+        chat && (!probe->with_tools || brisk_chat_set_variable(chat, "tools", probe_tools, NULL));
+    for (const char *letter = letters; built && *letter; letter++)
+        built = add_message(chat, *letter);
+    prompt out = {0};
+    brisk_error error = {0};
+    bool shown = built && chat_renderer_run(&probe->trial, chat, &out, &error) && out.text.data &&
+                 (!strpbrk(letters, "scb") || strstr(out.text.data, FIRST_WORD)) &&
+                 (!strpbrk(letters, "SD") || strstr(out.text.data, SECOND_WORD));
+    probe->out_of_memory |= !built || error.status == BRISK_OUT_OF_MEMORY;
+    prompt_free(&out);
+    brisk_chat_free(chat);
+    return shown;
+}
+
+static void probe_instructions(prober *probe, const char *source) {
+    chat_quirks *quirks = &probe->trial.quirks;
+    // Many templates print any role, so showing a developer's words does not prove that the model
+    // knows the role; the template has to name it too.
+    bool names_developer = strstr(source, "'developer'") || strstr(source, "\"developer\"");
+    probe->with_tools = !shows(probe, "u");
+    if (!shows(probe, "u")) {
+        quirks->developer_is_system = !names_developer;
+        return;
+    }
+    quirks->developer_is_system = !names_developer || !shows(probe, "Du");
+    quirks->folds_leading = !shows(probe, "su");
+    quirks->merges_leading = !shows(probe, "sSu") || !shows(probe, "sDu");
+    quirks->folds_later = !shows(probe, "uaSu") || !shows(probe, "uaDu");
+}
+
+static void probe_calls(prober *probe) {
+    chat_quirks *quirks = &probe->trial.quirks;
+    probe->with_tools = true;
+    for (int shape = 0; shape < 4; shape++) {
+        quirks->arguments_as_text = shape & 1;
+        quirks->calls_without_content = shape & 2;
+        if (shows(probe, "uct")) {
+            quirks->wraps_bad_arguments = !quirks->arguments_as_text && !shows(probe, "ubt");
+            return;
+        }
+    }
+    quirks->arguments_as_text = false;
+    quirks->calls_without_content = false;
+    quirks->wraps_bad_arguments = true;
+}
+
+bool chat_renderer_probe(chat_renderer *renderer, const char *source, brisk_error *error) {
+    prober probe = {.trial = *renderer};
+    probe.trial.base_steps = PROBE_STEPS;
+    probe_instructions(&probe, source);
+    probe_calls(&probe);
+    renderer->quirks = probe.trial.quirks;
+    return !probe.out_of_memory || error_no_memory(error);
+}

@@ -1,0 +1,171 @@
+// Turns a conversation into a template's variables, and renders it.
+#include "text/chat_render.h"
+
+// A model's template is untrusted, so a render is bounded; the bounds grow with the conversation.
+enum { BASE_BYTES = 256 << 20, BYTES_PER_INPUT_BYTE = 64, STEPS_PER_INPUT_BYTE = 64 };
+
+static value template_text(context *run, const char *text) {
+    return value_string(string_borrow(run, text, PROMPT_TEMPLATE));
+}
+
+static value content_text(context *run, const char *text) {
+    return value_string(string_borrow(run, text, PROMPT_CONTENT));
+}
+
+static void put(context *run, dict *fields, const char *key, value item) {
+    dict_set(run, fields, template_text(run, key), item);
+}
+
+static value arguments_value(context *run, const chat_quirks *quirks, const chat_tool_call *call) {
+    if (call->arguments && !quirks->arguments_as_text)
+        return jinja_value_from_json(run, call->arguments);
+    value text = content_text(run, call->arguments_text);
+    if (!quirks->wraps_bad_arguments)
+        return text;
+    dict *wrapper = dict_new(run);
+    put(run, wrapper, "arguments", text);
+    return value_dict(wrapper);
+}
+
+static value calls_value(context *run, const chat_quirks *quirks, const chat_message *message) {
+    list *calls = list_new(run, LIST_PLAIN);
+    for (size_t i = 0; i < message->call_count; i++) {
+        const chat_tool_call *call = &message->calls[i];
+        dict *function = dict_new(run);
+        put(run, function, "name", content_text(run, call->name));
+        put(run, function, "arguments", arguments_value(run, quirks, call));
+        dict *fields = dict_new(run);
+        if (call->id)
+            put(run, fields, "id", content_text(run, call->id));
+        put(run, fields, "type", template_text(run, "function"));
+        put(run, fields, "function", value_dict(function));
+        list_push(run, calls, value_dict(fields));
+    }
+    return value_list(calls);
+}
+
+static string *joined_content(context *run, const chat_message *messages, size_t count) {
+    string *joined = string_new(run);
+    for (size_t i = 0; i < count; i++) {
+        const buffer *content = &messages[i].content;
+        string part = string_view(content->data, content->length, PROMPT_CONTENT);
+        if (joined->length == 0) {
+            *joined = part;
+        } else if (part.length > 0) {
+            string_append_text(run, joined, "\n\n", PROMPT_CONTENT);
+            string_append(run, joined, &part);
+        }
+    }
+    return joined;
+}
+
+static bool is_instruction(const chat_message *message) {
+    return message->role == CHAT_SYSTEM || message->role == CHAT_DEVELOPER;
+}
+
+// Neighbouring messages that the template sees as one.
+typedef struct turn {
+    chat_role role;
+    size_t start;
+    size_t end;
+    const chat_message *main; // the one whose other fields are kept
+} turn;
+
+static size_t skip_instructions(const brisk_chat *chat, size_t index) {
+    while (index < chat->count && is_instruction(&chat->messages[index]))
+        index++;
+    return index;
+}
+
+static bool is_user_at(const brisk_chat *chat, size_t index) {
+    return index < chat->count && chat->messages[index].role == CHAT_USER;
+}
+
+// Instructions never move, since that would change the start of the prompt and lose its cache.
+static turn next_turn(const chat_quirks *quirks, const brisk_chat *chat, size_t start) {
+    const chat_message *first = &chat->messages[start];
+    turn next = {first->role, start, start + 1, first};
+    if (is_instruction(first)) {
+        if (start == 0 ? quirks->folds_leading : quirks->folds_later) {
+            next.role = CHAT_USER;
+            next.end = skip_instructions(chat, start);
+            if (is_user_at(chat, next.end))
+                next.main = &chat->messages[next.end++];
+        } else if (start == 0 && quirks->merges_leading) {
+            next.end = skip_instructions(chat, start);
+        }
+    }
+    // Instructions with no user turn after them join this one, so that roles still alternate.
+    if (next.role == CHAT_USER && quirks->folds_later &&
+        !is_user_at(chat, skip_instructions(chat, next.end)))
+        next.end = skip_instructions(chat, next.end);
+    if (next.role == CHAT_DEVELOPER && quirks->developer_is_system)
+        next.role = CHAT_SYSTEM;
+    return next;
+}
+
+static value turn_value(context *run, const chat_quirks *quirks, const brisk_chat *chat,
+                        const turn *shown) {
+    const chat_message *message = shown->main;
+    string *content = joined_content(run, chat->messages + shown->start, shown->end - shown->start);
+    bool is_none = quirks->calls_without_content && message->call_count && content->length == 0;
+    dict *fields = dict_new(run);
+    put(run, fields, "role", template_text(run, chat_role_names[shown->role]));
+    put(run, fields, "content", is_none ? value_none() : value_string(content));
+    for (size_t note = 0; note < CHAT_NOTE_COUNT; note++)
+        if (message->notes[note])
+            put(run, fields, chat_note_names[note], content_text(run, message->notes[note]));
+    if (message->call_count)
+        put(run, fields, "tool_calls", calls_value(run, quirks, message));
+    return value_dict(fields);
+}
+
+static value messages_value(context *run, const chat_quirks *quirks, const brisk_chat *chat) {
+    list *messages = list_new(run, LIST_PLAIN);
+    for (size_t start = 0; start < chat->count;) {
+        turn shown = next_turn(quirks, chat, start);
+        list_push(run, messages, turn_value(run, quirks, chat, &shown));
+        start = shown.end;
+    }
+    return value_list(messages);
+}
+
+typedef struct render_job {
+    const chat_renderer *renderer;
+    const brisk_chat *chat;
+    prompt *out;
+} render_job;
+
+static void render(context *run, void *data) {
+    const render_job *job = data;
+    const chat_renderer *renderer = job->renderer;
+    // Lookups find the first entry of a name, so the caller's variables hide the defaults.
+    dict *variables = jinja_value_from_json(run, job->chat->variables).entries;
+    const dict_entry defaults[] = {
+        {template_text(run, "messages"), messages_value(run, &renderer->quirks, job->chat)},
+        {template_text(run, "add_generation_prompt"), value_boolean(true)},
+        {template_text(run, "tools"), value_none()},
+        {template_text(run, "documents"), value_none()},
+    };
+    for (size_t i = 0; i < COUNT_OF(defaults); i++)
+        dict_add(run, variables, defaults[i].key, defaults[i].item);
+    const dict *tokens = jinja_value_from_json(run, renderer->special_tokens).entries;
+    for (size_t i = 0; i < tokens->count; i++) {
+        tokens->pairs[i].item.text->mark = PROMPT_TEMPLATE;
+        dict_add(run, variables, tokens->pairs[i].key, tokens->pairs[i].item);
+    }
+    string_append_to_prompt(jinja_render(run, renderer->parsed, variables), job->out);
+}
+
+bool chat_renderer_run(const chat_renderer *renderer, const brisk_chat *chat, prompt *out,
+                       brisk_error *error) {
+    context run;
+    context_init(&run, BASE_BYTES + BYTES_PER_INPUT_BYTE * chat->byte_count,
+                 renderer->base_steps + STEPS_PER_INPUT_BYTE * chat->byte_count);
+    brisk_error failure;
+    bool rendered = context_try(&run, render, &(render_job){renderer, chat, out}, &failure);
+    context_free(&run);
+    if (rendered ? out->text.failed : failure.status == BRISK_OUT_OF_MEMORY)
+        return error_no_memory(error);
+    return rendered || error_field(error, "messages", "chat template: %s", failure.message);
+}

@@ -1,0 +1,28 @@
+// One parsed chat template, and how conversations must be shaped to suit it.
+#pragma once
+
+#include "text/chat_messages.h"
+#include "text/jinja/jinja.h"
+
+// Where a template cannot take what clients send. All false passes conversations on unchanged.
+typedef struct chat_quirks {
+    bool developer_is_system;
+    bool merges_leading;        // it takes only one instruction at the start
+    bool folds_leading;         // it takes none, so they join the first user turn
+    bool folds_later;           // instructions in mid-chat join the user turn next to them
+    bool arguments_as_text;     // it wants a call's arguments as JSON text
+    bool wraps_bad_arguments;   // it wants an object even when they do not parse
+    bool calls_without_content; // it shows calls only if the content is none
+} chat_quirks;
+
+typedef struct chat_renderer {
+    jinja_template *parsed;
+    json_object *special_tokens; // strings by variable name; borrowed
+    chat_quirks quirks;
+    size_t base_steps; // the limit for an empty conversation
+} chat_renderer;
+
+bool chat_renderer_run(const chat_renderer *renderer, const brisk_chat *chat, prompt *out,
+                       brisk_error *error);
+// Sets the quirks by rendering small conversations. Fails only if memory runs out.
+bool chat_renderer_probe(chat_renderer *renderer, const char *source, brisk_error *error);
