@@ -94,6 +94,7 @@ static sums measure(const tile *groups, const fit *guess) {
         steps[lane] = inverse(guess->scale[lane]);
     }
     for (int i = 0; i < groups->length; i++)
+#pragma GCC unroll 1 // once unrolled, gcc does not vectorise it
         for (int lane = 0; lane < LANES; lane++) {
             float value = groups->values[i][lane] + guess->min[lane];
             float level = nearest(value * steps[lane], groups->low, groups->high);
@@ -188,10 +189,9 @@ static fit search(const tile *groups) {
 static void put_codes(const tile *groups, const fit *chosen, int zero, uint8_t *codes) {
     for (int lane = 0; lane < LANES; lane++) {
         float steps = inverse(chosen->scale[lane]), min = chosen->min[lane];
-        for (int i = 0; i < groups->length; i++)
-            *codes++ =
-                (int)nearest((groups->values[i][lane] + min) * steps, groups->low, groups->high) +
-                zero;
+        float low = groups->low, high = groups->high;
+        for (int i = 0, length = groups->length; i < length; i++)
+            *codes++ = (int)nearest((groups->values[i][lane] + min) * steps, low, high) + zero;
     }
 }
 

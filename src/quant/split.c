@@ -1,25 +1,27 @@
 // Splitting the formats whose codes are stored as bit fields. This runs over every weight at load,
-// so the inner loops have fixed lengths and unaliased arrays, which any compiler vectorises.
+// so it works on 16 bytes at a time, which every target's baseline can do.
 #include "quant/split.h"
 
 #include "quant/blocks.h"
 
+typedef uint8_t bytes16 __attribute__((vector_size(16), aligned(1), may_alias));
+
 // `width` bytes hold 8 / bits runs of `width` codes.
-ALWAYS_INLINE void unpack(uint8_t *restrict codes, const uint8_t *restrict packed, int width,
-                          int bits) {
-#pragma GCC unroll 8
-    for (int run = 0; run < 8 / bits; run++)
-        for (int i = 0; i < width; i++)
-            codes[run * width + i] = packed[i] >> (run * bits) & ((1 << bits) - 1);
+ALWAYS_INLINE void unpack(uint8_t *codes, const uint8_t *packed, int width, int bits) {
+    for (int i = 0; i < width; i += 16) {
+        bytes16 fields = *(const bytes16 *)(packed + i);
+        for (int run = 0; run < 8 / bits; run++, fields >>= bits)
+            *(bytes16 *)(codes + run * width + i) = fields & (uint8_t)((1 << bits) - 1);
+    }
 }
 
 // The same for runs of 32, put above the `low_bits` that the codes have already.
-ALWAYS_INLINE void unpack_high(uint8_t *restrict codes, const uint8_t *restrict packed, int bits,
-                               int low_bits) {
-#pragma GCC unroll 8
-    for (int run = 0; run < 8 / bits; run++)
-        for (int i = 0; i < 32; i++)
-            codes[run * 32 + i] |= (packed[i] >> (run * bits) & ((1 << bits) - 1)) << low_bits;
+ALWAYS_INLINE void unpack_high(uint8_t *codes, const uint8_t *packed, int bits, int low_bits) {
+    for (int i = 0; i < 32; i += 16) {
+        bytes16 fields = *(const bytes16 *)(packed + i);
+        for (int run = 0; run < 8 / bits; run++, fields >>= bits)
+            *(bytes16 *)(codes + run * 32 + i) |= (fields & (uint8_t)((1 << bits) - 1)) << low_bits;
+    }
 }
 
 ALWAYS_INLINE void unpack_five_bits(uint8_t *restrict codes, const uint8_t *restrict low,
@@ -106,12 +108,13 @@ void split_q3_k(const void *blocks, size_t block_count, const quant_parts *out) 
     const block_q3_k *block = blocks;
     for (size_t b = 0; b < block_count; b++, block++) {
         out->scales[b] = load_u16(block->scale);
-        uint8_t low[16], high[16];
-        unpack(low, block->groups_low, 8, 4);
-        unpack(high, block->groups_high, 4, 2);
-        int8_t *group_scales = out->group_scales + b * 16;
-        for (int g = 0; g < 16; g++)
-            group_scales[g] = (low[g] | high[g] << 4) - 32;
+        uint32_t high = load_u32(block->groups_high);
+        uint32_t words[4];
+        for (int i = 0; i < 4; i++, high >>= 2) {
+            uint32_t low = load_u32(block->groups_low + i % 2 * 4) >> (i / 2 * 4);
+            words[i] = (low & 0x0F0F0F0F) | (high & 0x03030303) << 4;
+        }
+        *(bytes16 *)(out->group_scales + b * 16) = *(const bytes16 *)words - 32;
         uint8_t *codes = out->codes + b * LARGE_BLOCK;
         for (int half = 0; half < 2; half++)
             unpack(codes + half * 128, block->low[half], 32, 2);
