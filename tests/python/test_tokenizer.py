@@ -146,7 +146,7 @@ def test_standard_keys_are_enough_for_known_families(driver, tmp_path, style):
     assert keys["pre"] == STYLES[style]["pre"]
     assert keys["merges"] == [" ".join(pair) for pair in spec["model"]["merges"]]
     model = write_gguf(tmp_path / "plain.gguf", **keys)
-    assert_same_ids(driver, model, reference_of(spec), SAMPLES + ["a<|im_start|> b<think>c"])
+    assert_same_ids(driver, model, reference_of(spec), [*SAMPLES, "a<|im_start|> b<think>c"])
 
 
 def test_sentencepiece_scores(driver, tmp_path):

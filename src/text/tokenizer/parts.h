@@ -59,6 +59,8 @@ bool tokenizer_assemble(tokenizer *out, token_draft *draft, brisk_error *error);
 
 // -1 if no token is spelled so.
 int32_t token_draft_find(const token_draft *draft, const char *spelling);
+// Does nothing for -1.
+void token_draft_mark_end(token_draft *draft, int32_t token);
 // Corrects the flags of end tokens and turn markers, which files often get wrong.
 void token_draft_assign_roles(token_draft *draft, int32_t bos);
 bool spelling_ends_generation(text_view spelling);

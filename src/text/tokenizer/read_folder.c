@@ -112,9 +112,7 @@ static int32_t named_token(const token_draft *draft, json_object *name) {
 }
 
 static void add_end(tokenizer *out, token_draft *draft, int32_t token) {
-    if (token < 0)
-        return;
-    draft->entries[token].flags |= TOKEN_END;
+    token_draft_mark_end(draft, token);
     if (out->eos < 0)
         out->eos = token;
 }

@@ -77,14 +77,12 @@ static bool read_special_ids(tokenizer *out, token_draft *draft, const store *fi
     if (draft->alphabet == ALPHABET_TEXT &&
         !read_id(draft, files, KEY("unknown_token_id"), &out->rules.unknown, error))
         return false;
-    if (out->eos >= 0)
-        draft->entries[out->eos].flags |= TOKEN_END;
+    token_draft_mark_end(draft, out->eos);
     for (size_t i = 0; i < COUNT_OF(end_keys); i++) {
         int32_t token = -1;
         if (!read_id(draft, files, end_keys[i], &token, error))
             return false;
-        if (token >= 0)
-            draft->entries[token].flags |= TOKEN_END;
+        token_draft_mark_end(draft, token);
     }
     return true;
 }

@@ -71,6 +71,11 @@ int32_t token_draft_find(const token_draft *draft, const char *spelling) {
     return -1;
 }
 
+void token_draft_mark_end(token_draft *draft, int32_t token) {
+    if (token >= 0)
+        draft->entries[token].flags |= TOKEN_END;
+}
+
 static bool ends_generation(const token_entry *entry, bool has_channels, bool starts_with_s) {
     if (!spelling_ends_generation(entry->spelling))
         return false;

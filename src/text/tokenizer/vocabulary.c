@@ -136,8 +136,9 @@ static void store_token(token_table *table, int32_t token, token_entry entry) {
     else if (entry.flags & TOKEN_MERGED)
         end = decode(table, entry.spelling, start);
     table->flags[token] = end ? entry.flags : entry.flags & ~(TOKEN_BYTE | TOKEN_MERGED);
+    bool is_used = entry.flags && entry.spelling.length > 0;
     if (!end)
-        end = entry.flags ? mempcpy(start, entry.spelling.data, entry.spelling.length) : start;
+        end = is_used ? mempcpy(start, entry.spelling.data, entry.spelling.length) : start;
     table->starts[token + 1] = (uint32_t)(end - table->bytes.data);
     if (table->flags[token] & TOKEN_BYTE)
         table->byte_tokens[(uint8_t)*start] = token;
