@@ -4,7 +4,7 @@
 #include "models/rope_config.h"
 #include "plan/plan.h"
 
-enum { MAX_LAYERS = 1024 };
+enum { MAX_LAYERS = 1024, MAX_VOCABULARY = 1 << 22 };
 
 typedef struct decoder_config {
     int layers;

@@ -1,7 +1,7 @@
 // Reading the shared transformer's settings. The limits keep every product of sizes inside an int.
 #include "models/decoder.h"
 
-enum { MAX_WIDTH = 1 << 20, MAX_HEADS = 1024, MAX_VOCABULARY = 1 << 24 };
+enum { MAX_WIDTH = 1 << 20, MAX_HEADS = 1024 };
 
 static const setting WINDOW = {"attention.sliding_window", "sliding_window"};
 

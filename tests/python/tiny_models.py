@@ -283,7 +283,7 @@ def write_gguf(
     weights: Weights | None = None,
     metadata: dict[str, Any] | None = None,
 ) -> Path:
-    """metadata adds or replaces keys; None as a value removes one."""
+    """metadata adds or replaces keys; None as a value removes one. uint16 weights are BF16."""
     architecture = config["model_type"].replace("mistral", "llama")
     writer = gguf.GGUFWriter(path, architecture)
     add_settings(writer, config)
@@ -297,7 +297,10 @@ def write_gguf(
     for name, values in (weights or make_weights(config)).items():
         paired = architecture == "llama" and ("q_proj" in name or "k_proj" in name)
         stored = interleave_halves(values, head_size(config)) if paired else values
-        writer.add_tensor(names.get_name(name, (".weight", ".bias")) or name, stored)
+        kind = gguf.GGMLQuantizationType.BF16 if values.dtype == np.uint16 else None
+        writer.add_tensor(
+            names.get_name(name, (".weight", ".bias")) or name, stored, raw_dtype=kind
+        )
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -1,0 +1,171 @@
+// Tensors stream through one slab of memory, which all threads fill and the calling one writes.
+#include "models/export.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "models/export_metadata.h"
+
+// A slab has room for a row of any model twice over: MAX_VOCABULARY floats is the longest.
+enum { SLAB_BYTES = 2 * sizeof(float) * MAX_VOCABULARY, SLAB_ROWS = 4096, MAX_THREADS = 256 };
+
+typedef struct exporter {
+    const model *loaded;
+    const export_options *options;
+    const char *path;
+    gguf_writer *writer;
+    uint8_t *slab;
+    uint64_t done_bytes;
+    uint64_t total_bytes;
+} exporter;
+
+// Which stored row belongs at each row of the file.
+typedef struct row_order {
+    int head_size;
+    int interleaved; // leading rows of each head that go from RoPE's halves to adjacent pairs
+} row_order;
+
+typedef struct slab_job {
+    const tensor *source;
+    row_order order;
+    int64_t first_row;
+    int64_t row_count;
+    uint8_t *out;
+    _Atomic int64_t next;
+} slab_job;
+
+static row_order order_of(const model *loaded, weight_role role) {
+    const decoder_config *config = &loaded->config;
+    bool reordered = config->layout != loaded->definition->gguf_layout &&
+                     (role == WEIGHT_QUERY || role == WEIGHT_KEY);
+    return (row_order){config->head_size, reordered ? config->rotation.dims : 0};
+}
+
+static int64_t stored_row(row_order order, int64_t row) {
+    int64_t within = row % order.head_size;
+    if (within >= order.interleaved)
+        return row;
+    return row - within + within / 2 + within % 2 * (order.interleaved / 2);
+}
+
+static void *convert_rows(void *argument) {
+    enum { TURN_ROWS = 8 };
+    slab_job *job = argument;
+    size_t size = tensor_row_size(job->source);
+    for (int64_t first; (first = atomic_fetch_add(&job->next, TURN_ROWS)) < job->row_count;) {
+        for (int64_t row = first; row < MIN(first + TURN_ROWS, job->row_count); row++) {
+            uint8_t *out = job->out + row * size;
+            int64_t from = stored_row(job->order, job->first_row + row);
+            memmove(out, tensor_rows(job->source, from, 1, out), size);
+        }
+    }
+    return NULL;
+}
+
+// If a thread cannot start, the others do its share.
+static void convert_slab(slab_job *job, int threads) {
+    pthread_t helpers[MAX_THREADS];
+    int started = 0;
+    while (started < MIN(threads - 1, MAX_THREADS) &&
+           pthread_create(&helpers[started], NULL, convert_rows, job) == 0)
+        started++;
+    convert_rows(job);
+    while (started)
+        pthread_join(helpers[--started], NULL);
+}
+
+static bool write_bytes(exporter *self, const void *bytes, size_t size, brisk_error *error) {
+    if (!gguf_writer_write(self->writer, bytes, size, error))
+        return false;
+    self->done_bytes += size;
+    const export_options *options = self->options;
+    if (options->progress &&
+        !options->progress(options->progress_user, self->path, self->done_bytes, self->total_bytes))
+        return error_set(error, BRISK_CANCELLED, "%s was not written: cancelled", self->path);
+    return true;
+}
+
+static bool write_matrix(exporter *self, const tensor *source, row_order order,
+                         brisk_error *error) {
+    size_t row_size = tensor_row_size(source);
+    int64_t rows = tensor_row_count(source);
+    int64_t step = MIN(SLAB_BYTES / row_size, SLAB_ROWS);
+    for (int64_t first = 0; first < rows; first += step) {
+        slab_job job = {source, order, first, MIN(step, rows - first), self->slab, 0};
+        convert_slab(&job, self->options->threads);
+        tensor_evict_rows(source, first, job.row_count);
+        if (!write_bytes(self, self->slab, job.row_count * row_size, error))
+            return false;
+    }
+    return true;
+}
+
+static bool write_vector(exporter *self, const tensor *source, row_order order,
+                         brisk_error *error) {
+    int64_t count = tensor_columns(source);
+    float *ordered = (float *)self->slab;
+    float *stored = ordered + count;
+    tensor_decode_row(source, 0, stored);
+    for (int64_t i = 0; i < count; i++)
+        ordered[i] = stored[stored_row(order, i)];
+    return write_bytes(self, ordered, count * sizeof *ordered, error);
+}
+
+// Norms and biases are F32 in GGUF.
+static void declare(exporter *self, weight_id id, tensor shape) {
+    weight_name name = weight_name_of(id, STORE_GGUF);
+    shape.name = name.text;
+    if (tensor_row_count(&shape) == 1)
+        shape.type = QUANT_F32;
+    gguf_writer_add_tensor(self->writer, &shape);
+    self->total_bytes += tensor_size(&shape);
+}
+
+static bool write_tensors(exporter *self, brisk_error *error) {
+    const model *loaded = self->loaded;
+    const weight_list *weights = &loaded->weights;
+    const rope_config *rotation = &loaded->config.rotation;
+    for (size_t i = 0; i < weights->count; i++)
+        declare(self, weights->items[i].id, *weights->items[i].source);
+    // A GGUF file's divisors are among its weights already; a folder's come from config.json.
+    bool adds_divisors = rotation->has_divisors && store_format_of(loaded->files) != STORE_GGUF;
+    int pairs = rotation->dims / 2;
+    if (adds_divisors)
+        declare(self, (weight_id){.role = WEIGHT_ROPE_DIVISORS},
+                (tensor){.dim_count = 1, .dims = {pairs, 1, 1, 1}});
+
+    for (size_t i = 0; i < weights->count; i++) {
+        const tensor *source = weights->items[i].source;
+        row_order order = order_of(loaded, weights->items[i].id.role);
+        if (!(tensor_row_count(source) == 1 ? write_vector : write_matrix)(self, source, order,
+                                                                           error))
+            return false;
+    }
+    return !adds_divisors || write_bytes(self, rotation->divisors, pairs * sizeof(float), error);
+}
+
+static bool is_same_file(const char *left, const char *right) {
+    struct stat first;
+    struct stat second;
+    return stat(left, &first) == 0 && stat(right, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+bool model_export(const model *loaded, const char *path, const export_options *options,
+                  brisk_error *error) {
+    if (is_same_file(path, store_path(loaded->files)))
+        return error_set(error, BRISK_INVALID_ARGUMENT,
+                         "%s is the model itself; choose another name for the output", path);
+    exporter self = {
+        .loaded = loaded, .options = options, .path = path, .slab = malloc(SLAB_BYTES)};
+    if (!self.slab)
+        return error_no_memory(error);
+    self.writer = gguf_writer_open(path, error);
+    bool ok = self.writer && export_metadata(loaded, options->name, self.writer, error) &&
+              write_tensors(&self, error) && gguf_writer_finish(self.writer, error);
+    gguf_writer_close(self.writer);
+    free(self.slab);
+    return ok;
+}
