@@ -78,7 +78,7 @@ static void probe_instructions(prober *probe, const char *source) {
     quirks->developer_is_system = !names_developer || !shows(probe, "Du");
     quirks->folds_leading = !shows(probe, "su");
     quirks->merges_leading = !shows(probe, "sSu") || !shows(probe, "sDu");
-    quirks->folds_later = !shows(probe, "uaSu") || !shows(probe, "uaDu");
+    quirks->folds_later = !shows(probe, "suaSu") || !shows(probe, "suaDu");
 }
 
 static void probe_calls(prober *probe) {

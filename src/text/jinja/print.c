@@ -10,12 +10,22 @@
 
 enum { NUMBER_SIZE = 64, MAX_DIGITS = 17, STEPS_PER_FLOAT = 200 };
 
+// At a power of two, the digits one above the nearest may read back when the nearest do not.
+static bool reads_back(char *scientific, double magnitude) {
+    double nearest = strtod(scientific, NULL);
+    char *last_digit = scientific + strcspn(scientific, "e") - 1;
+    if (nearest >= magnitude || *last_digit == '9')
+        return nearest == magnitude;
+    ++*last_digit;
+    return strtod(scientific, NULL) == magnitude;
+}
+
 // Finds the fewest digits that read back as the same number, and returns the decimal exponent.
 static int shortest_digits(double magnitude, char digits[MAX_DIGITS + 1]) {
     char scientific[NUMBER_SIZE];
     for (int precision = 0; precision < MAX_DIGITS; precision++) {
         snprintf(scientific, sizeof scientific, "%.*e", precision, magnitude);
-        if (strtod(scientific, NULL) == magnitude)
+        if (reads_back(scientific, magnitude))
             break;
     }
     const char *at = scientific;
@@ -128,7 +138,9 @@ void print_repr(context *run, string *out, value subject) {
         string_append(run, out, subject.text);
         break;
     case VALUE_STRING:
+        put(run, out, subject.text->is_markup ? "Markup(" : "");
         repr_string(run, out, subject.text);
+        put(run, out, subject.text->is_markup ? ")" : "");
         break;
     case VALUE_LIST:
         repr_list(run, out, subject.items);
