@@ -160,7 +160,7 @@ static bool read_tensor(reader *in, uint64_t *offset) {
     for (uint32_t i = 0; i < dim_count; i++)
         if (!READ(in, entry.dims[i]))
             return false;
-    if (!READ(in, type) || !READ(in, *offset))
+    if (!READ(in, type) || !read_bytes(in, offset, sizeof *offset))
         return false;
     if (!quant_format_of((quant_type)type))
         return refuse_type(in, entry.name, type);
