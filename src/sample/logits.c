@@ -18,12 +18,9 @@ ALWAYS_INLINE floats load(const float *values) {
     return vector;
 }
 
-// Written by lane, which is the form that both compilers turn into one instruction.
 ALWAYS_INLINE floats larger(floats a, floats b) {
-    floats result;
-    for (int lane = 0; lane < LANES; lane++)
-        result[lane] = a[lane] > b[lane] ? a[lane] : b[lane];
-    return result;
+    ints a_wins = a > b;
+    return (floats)(((ints)a & a_wins) | ((ints)b & ~a_wins));
 }
 
 ALWAYS_INLINE float lane_sum(floats vector) {
