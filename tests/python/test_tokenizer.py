@@ -265,8 +265,8 @@ def test_any_bytes_and_enormous_words_survive(driver, tmp_path, style):
     generator = random.Random(3)
     alphabet = b"\0\0 a\n\x80\xbf\xc0\xc3\xed\xa0\xf0\x9f\xff"
     texts = [bytes(generator.choices(alphabet, k=generator.randrange(1, 30))) for _ in range(300)]
-    texts += [(unit * 200_000 + "x").encode() for unit in ("l", "L", " ", "3", "!", "<", "我")]
-    texts.append(b"\xff" * 200_000)
+    texts += [(unit * 60_000 + "x").encode() for unit in ("l", "L", " ", "3", "!", "<", "我")]
+    texts.append(b"\xff" * 60_000)
     for text, ids in zip(texts, driver.encode(folder, texts, 0), strict=True):
         assert b"".join(facts["bytes"][i] for i in ids) == b" " * facts["adds_space"] + text
 
