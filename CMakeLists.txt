@@ -63,6 +63,9 @@ if(app_sources)
   target_link_libraries(brisk PRIVATE brisk_core PkgConfig::APP_DEPS)
 endif()
 
+add_executable(example_chat examples/chat.c)
+target_link_libraries(example_chat PRIVATE brisk_shared)
+
 if(BRISK_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,0 +1,90 @@
+// The fake backend. Only one can be open at a time.
+#include "support/fake_backend.h"
+
+#include <limits.h>
+#include <math.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "support/check.h"
+#include "support/fake_kv.h"
+
+fake_controls fake;
+
+static struct {
+    backend base;
+    int32_t vocabulary_size;
+    fake_kv kv;
+    uint64_t *hashes;
+    float *logits;
+} device;
+
+static bool fake_estimate(const plan *forward, const backend_config *config, backend_memory *memory,
+                          brisk_error *error) {
+    (void)forward;
+    (void)config;
+    (void)error;
+    *memory = (backend_memory){.weights = 4 << 20, .widening = 1 << 20, .kv_page = 1024};
+    return true;
+}
+
+static backend *fake_open(const plan *forward, const backend_config *config, brisk_error *error) {
+    (void)error;
+    fake = (fake_controls){.step_limit = INT_MAX};
+    device.base = (backend){&fake_backend, "hashing", "there are no others"};
+    device.vocabulary_size = forward->vocabulary_size;
+    fake_kv_init(&device.kv, config->kv_pages, KV_PAGE_TOKENS);
+    device.hashes = calloc(config->max_outputs, sizeof *device.hashes);
+    device.logits = calloc(config->max_outputs, forward->vocabulary_size * sizeof *device.logits);
+    return &device.base;
+}
+
+static void fake_close(backend *self) {
+    (void)self;
+    fake_kv_free(&device.kv);
+    free(device.hashes);
+    free(device.logits);
+}
+
+static void write_logits(int32_t output, int32_t position) {
+    float *row = device.logits + output * device.vocabulary_size;
+    for (int32_t token = 0; token < device.vocabulary_size; token++)
+        row[token] = test_random_float(&device.hashes[output]) * 4;
+    if (position >= fake.script_start && position < fake.script_start + fake.script_length)
+        row[fake.script[position - fake.script_start]] = 100;
+    if (fake.gives_nan)
+        row[1] = NAN;
+}
+
+static bool fake_submit(backend *self, const batch *work, brisk_error *error) {
+    (void)self;
+    sigset_t blocked;
+    pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+    fake.takes_sigint = !sigismember(&blocked, SIGINT);
+    for (int step = ++fake.steps_begun; step > fake.step_limit;)
+        usleep(100);
+    if (fake.fails || !fake_kv_run(&device.kv, work, device.hashes))
+        return error_set(error, BRISK_INTERNAL_ERROR, "the fake device failed");
+    fake.rows += work->row_count;
+    int32_t output = 0;
+    for (const batch_span *span = work->spans; output < work->output_count; span++)
+        if (work->output_rows[output] == span->first_row + span->row_count - 1)
+            write_logits(output++, span->position + span->row_count);
+    return true;
+}
+
+static float *fake_wait(backend *self, brisk_error *error) {
+    (void)self;
+    (void)error;
+    return device.logits;
+}
+
+const backend_class fake_backend = {
+    .device = "fake",
+    .estimate = fake_estimate,
+    .open = fake_open,
+    .close = fake_close,
+    .submit = fake_submit,
+    .wait = fake_wait,
+};
