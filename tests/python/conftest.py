@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from huggingface_hub import snapshot_download
+from tiny_models import write_gguf
 
 ROOT = Path(__file__).resolve().parents[2]
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -32,3 +33,16 @@ def outside_data():
 def real_model():
     """The folder of a small real chat model, downloaded on first use."""
     return Path(snapshot_download(REAL_MODEL, allow_patterns=["*.json", "model.safetensors"]))
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """A GGUF file that answers with noise, quickly."""
+    return write_gguf(tmp_path_factory.mktemp("tiny") / "tiny.gguf")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "real_model" in item.fixturenames:
+            item.add_marker(pytest.mark.real_model)

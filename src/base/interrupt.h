@@ -1,0 +1,12 @@
+// Ctrl-C as an event that a program takes when it is ready. The library never calls these.
+#pragma once
+
+#include "base/util.h"
+
+// Catches SIGINT, and SIGTERM too if asked. Call it once.
+void interrupt_catch(bool termination_too);
+// Lets both signals end the process again.
+void interrupt_release(void);
+// Whether a signal came since the last call.
+bool interrupt_take(void);
+void interrupt_wait(void);

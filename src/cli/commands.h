@@ -1,0 +1,10 @@
+// The commands, one file each. One that returns false has its error printed, and brisk exits
+// with 1.
+#pragma once
+
+#include "cli/options.h"
+
+bool command_serve(const settings *given, brisk_error *error);
+bool command_run(const settings *given, brisk_error *error);
+bool command_pull(const settings *given, brisk_error *error);
+bool command_tokenize(const settings *given, brisk_error *error);

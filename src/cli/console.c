@@ -1,0 +1,130 @@
+// Reading and writing the standard streams.
+#include "cli/console.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/terminal.h"
+#include "base/utf8.h"
+
+static brisk_log_level least_level;
+
+// The download being shown. Log lines come from any thread, so stderr's lock guards it.
+static struct {
+    char file[256];
+    uint64_t first_done; // a resumed download starts above 0
+    uint64_t shown_done;
+    double started;
+    double shown;
+    bool line_open;
+} download;
+
+void console_start(brisk_log_level level) {
+    least_level = level;
+    brisk_set_log(console_log, NULL);
+}
+
+static void end_progress_line(void) {
+    if (download.line_open)
+        fputc('\n', stderr);
+    download.line_open = false;
+}
+
+void console_log(void *user, brisk_log_level level, const char *line) {
+    (void)user;
+    if (level < least_level)
+        return;
+    flockfile(stderr);
+    end_progress_line();
+    fprintf(stderr, "brisk: %s%s\n", level == BRISK_LOG_WARNING ? "warning: " : "", line);
+    funlockfile(stderr);
+}
+
+static void describe_progress(char *out, size_t size, uint64_t done, uint64_t total, double now) {
+    bool small = MAX(done, total) < 1000000;
+    double unit = small ? 1e3 : 1e6;
+    int length = total ? snprintf(out, size, "%3d%% of %.0f %s", (int)(done * 100.0 / total),
+                                  total / unit, small ? "kB" : "MB")
+                       : snprintf(out, size, "%.0f %s", done / unit, small ? "kB" : "MB");
+    if (now - download.started > 0.5 && done > download.first_done)
+        snprintf(out + length, size - (size_t)length, ", %.1f MB/s",
+                 (done - download.first_done) / 1e6 / (now - download.started));
+}
+
+static void draw_bar(const char *name, const char *figures, double share, int columns) {
+    enum { BAR_WIDTH = 20 };
+    char bar[BAR_WIDTH + 1] = {0};
+    for (int i = 0; i < BAR_WIDTH; i++)
+        bar[i] = i + 1 <= share * BAR_WIDTH ? '#' : '-';
+    char line[400];
+    snprintf(line, sizeof line, "[%s] %-28s %s", bar, figures, name);
+    // A line that wrapped could not be drawn over.
+    int length = (int)utf8_valid_length(line, strnlen(line, (size_t)columns - 1));
+    fprintf(stderr, "\r%.*s\033[K", length, line);
+    download.line_open = true;
+}
+
+static void show_progress(const char *name, uint64_t done, uint64_t total) {
+    double now = clock_seconds();
+    bool is_new = strcmp(name, download.file) != 0;
+    if (is_new) {
+        end_progress_line();
+        snprintf(download.file, sizeof download.file, "%s", name);
+        download.first_done = done;
+        download.started = now;
+    }
+    int columns = terminal_columns(stderr);
+    bool finished = total && done >= total;
+    bool due = finished ? done != download.shown_done : now - download.shown > (columns ? 0.1 : 5);
+    if (!is_new && !due)
+        return;
+    download.shown = now;
+    download.shown_done = done;
+
+    char figures[96];
+    describe_progress(figures, sizeof figures, total ? MIN(done, total) : done, total, now);
+    if (columns)
+        draw_bar(name, figures, total ? (double)done / (double)total : 0, columns);
+    else
+        fprintf(stderr, "brisk: downloading %s: %s\n", name, figures + strspn(figures, " "));
+    if (finished)
+        end_progress_line();
+}
+
+bool console_progress(void *user, const char *file, uint64_t done, uint64_t total) {
+    (void)user;
+    if (least_level > BRISK_LOG_INFO)
+        return true;
+    char name[sizeof download.file];
+    snprintf(name, sizeof name, "%s", file);
+    utf8_make_printable(name);
+    flockfile(stderr);
+    show_progress(name, done, total);
+    funlockfile(stderr);
+    return true;
+}
+
+bool console_read_input(buffer *out, brisk_error *error) {
+    char block[1 << 16];
+    size_t length;
+    do {
+        length = fread(block, 1, sizeof block, stdin);
+        buffer_append(out, block, length);
+    } while (length == sizeof block && !out->failed);
+    if (ferror(stdin))
+        return error_set(error, BRISK_IO_ERROR, "cannot read standard input: %s", strerror(errno));
+    return !out->failed || error_no_memory(error);
+}
+
+void console_write_text(const char *text, size_t length) {
+    for (size_t at = 0, size; at < length; at += size) {
+        int32_t code;
+        size = utf8_decode(text + at, length - at, &code);
+        if (code == '\n' || code == '\t' || (code >= 0x20 && code < 0x7F) || code >= 0xA0)
+            fwrite(text + at, 1, size, stdout);
+        else if (code != '\r')
+            fputs(UTF8_REPLACEMENT, stdout);
+    }
+    fflush(stdout);
+}

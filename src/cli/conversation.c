@@ -1,0 +1,165 @@
+// Keeping a terminal chat inside the context, and printing its answers.
+#include "cli/conversation.h"
+
+#include <stdlib.h>
+
+#include "base/interrupt.h"
+#include "base/log.h"
+#include "cli/console.h"
+
+enum {
+    TEMPLATE_TOKENS_PER_TURN = 12,
+    MAX_ANSWER_ROOM = 1024,
+    INTERRUPT_CHECK_MS = 50,
+};
+
+static void turn_free(turn *entry) {
+    buffer_free(&entry->question);
+    buffer_free(&entry->answer);
+}
+
+static size_t count_tokens(const conversation *history, const char *text, size_t length) {
+    size_t count = 0;
+    brisk_free(brisk_tokenize(history->engine, text, length, 0, &count, NULL));
+    return count;
+}
+
+// Returns the tokens that it frees.
+static size_t drop_oldest_turn(conversation *history) {
+    size_t tokens = history->turns[0].tokens;
+    turn_free(&history->turns[0]);
+    history->turn_count--;
+    memmove(history->turns, history->turns + 1, history->turn_count * sizeof(turn));
+    return tokens;
+}
+
+// Leaves room for an answer. A cut makes the rest be computed again, so each frees a good deal.
+static void make_room(conversation *history, const turn *next) {
+    const char *system = history->given->system;
+    size_t used = next->tokens + (system ? count_tokens(history, system, strlen(system)) : 0);
+    for (size_t i = 0; i < history->turn_count; i++)
+        used += history->turns[i].tokens;
+    size_t context = (size_t)brisk_engine_info(history->engine)->context_tokens;
+    if (used + MIN(context / 4, MAX_ANSWER_ROOM) <= context)
+        return;
+    while (history->turn_count > 0 && used > context / 2)
+        used -= drop_oldest_turn(history);
+}
+
+static bool add_message(brisk_chat *chat, const char *role, const buffer *text,
+                        brisk_error *error) {
+    return brisk_chat_add(chat, role, text->data, text->length, error);
+}
+
+static bool fill_chat(const conversation *history, const turn *next, brisk_chat *chat,
+                      brisk_error *error) {
+    const char *system = history->given->system;
+    if (system && !brisk_chat_add(chat, "system", system, strlen(system), error))
+        return false;
+    for (size_t i = 0; i < history->turn_count; i++)
+        if (!add_message(chat, "user", &history->turns[i].question, error) ||
+            !add_message(chat, "assistant", &history->turns[i].answer, error))
+            return false;
+    return add_message(chat, "user", &next->question, error);
+}
+
+static brisk_stream *submit(const conversation *history, const turn *next, brisk_error *error) {
+    const settings *given = history->given;
+    brisk_chat *chat = brisk_chat_new();
+    if (!chat) {
+        error_no_memory(error);
+        return NULL;
+    }
+    brisk_request request;
+    brisk_request_init(history->engine, &request, sizeof request);
+    request.chat = chat;
+    request.max_tokens = given->max_tokens;
+    if (given->temperature >= 0)
+        request.temperature = given->temperature;
+    if (given->seed >= 0)
+        request.seed = (uint64_t)given->seed;
+    brisk_stream *stream = fill_chat(history, next, chat, error)
+                               ? brisk_submit(history->engine, &request, error)
+                               : NULL;
+    brisk_chat_free(chat);
+    return stream;
+}
+
+static brisk_stream *submit_what_fits(conversation *history, const turn *next, brisk_error *error) {
+    size_t count_before = history->turn_count;
+    make_room(history, next);
+    brisk_stream *stream;
+    while (!(stream = submit(history, next, error)) && error->status == BRISK_CONTEXT_EXCEEDED &&
+           history->turn_count > 0)
+        drop_oldest_turn(history);
+    size_t dropped = count_before - history->turn_count;
+    if (dropped > 0)
+        log_warning("the context is full: dropped the %zu oldest turn%s", dropped,
+                    dropped == 1 ? "" : "s");
+    return stream;
+}
+
+// Returns the stream's last event.
+static const brisk_event *print_answer(brisk_stream *stream, buffer *answer, brisk_finish *finish) {
+    for (;;) {
+        if (interrupt_take() || ferror(stdout))
+            brisk_stream_cancel(stream);
+        const brisk_event *event = brisk_stream_next(stream, INTERRUPT_CHECK_MS);
+        if (!event)
+            continue;
+        if (event->kind == BRISK_EVENT_DONE || event->kind == BRISK_EVENT_ERROR)
+            return event;
+        if (event->kind == BRISK_EVENT_FINISH)
+            *finish = event->finish;
+        console_write_text(event->text, event->text_length);
+        buffer_append(answer, event->text, event->text_length);
+    }
+}
+
+static bool answer_turn(const conversation *history, brisk_stream *stream, turn *next,
+                        brisk_error *error) {
+    brisk_finish finish = BRISK_FINISH_NONE;
+    const brisk_event *last = print_answer(stream, &next->answer, &finish);
+    if (next->answer.length == 0 || next->answer.data[next->answer.length - 1] != '\n')
+        console_write_text("\n", 1);
+    if (ferror(stdout))
+        return error_set(error, BRISK_IO_ERROR, "cannot write the answer to standard output");
+    if (last->kind == BRISK_EVENT_ERROR) {
+        *error = *last->error;
+        return false;
+    }
+    const brisk_usage *usage = last->usage;
+    if (finish == BRISK_FINISH_LENGTH && usage->generated_tokens != history->given->max_tokens)
+        log_warning("the answer stopped at the end of the context; -c sets a larger one");
+    log_debug("%d prompt tokens (%d cached) in %.2f s, %d generated in %.2f s",
+              usage->prompt_tokens, usage->cached_tokens, usage->prompt_seconds,
+              usage->generated_tokens, usage->generation_seconds);
+    return true;
+}
+
+bool conversation_ask(conversation *history, const char *text, size_t length, brisk_error *error) {
+    if (!ARRAY_RESERVE(history->turns, history->turn_capacity, history->turn_count + 1))
+        return error_no_memory(error);
+    turn next = {.tokens = count_tokens(history, text, length) + TEMPLATE_TOKENS_PER_TURN};
+    buffer_append(&next.question, text, length);
+    if (next.question.failed)
+        return error_no_memory(error);
+    brisk_stream *stream = submit_what_fits(history, &next, error);
+    bool answered = stream && answer_turn(history, stream, &next, error);
+    if (stream)
+        brisk_stream_close(stream);
+    if (next.answer.length > 0) {
+        next.tokens += count_tokens(history, next.answer.data, next.answer.length);
+        history->turns[history->turn_count++] = next;
+    } else {
+        turn_free(&next);
+    }
+    return answered;
+}
+
+void conversation_clear(conversation *history) {
+    for (size_t i = 0; i < history->turn_count; i++)
+        turn_free(&history->turns[i]);
+    free(history->turns);
+    *history = (conversation){.engine = history->engine, .given = history->given};
+}

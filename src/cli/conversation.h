@@ -1,0 +1,26 @@
+// A chat's history, and answering the next question in it on standard output.
+#pragma once
+
+#include "base/buffer.h"
+#include "cli/options.h"
+
+typedef struct turn {
+    buffer question;
+    buffer answer;
+    size_t tokens; // an estimate
+} turn;
+
+// Set engine and given, and leave the rest zero.
+typedef struct conversation {
+    brisk_engine *engine;
+    const settings *given;
+    turn *turns;
+    size_t turn_count;
+    size_t turn_capacity;
+} conversation;
+
+// Prints the answer as it comes, dropping the oldest turns if it needs the room. An interrupt ends
+// the answer with BRISK_CANCELLED, and the part that was printed stays in the history.
+bool conversation_ask(conversation *history, const char *text, size_t length, brisk_error *error);
+// Forgets every turn and frees their memory.
+void conversation_clear(conversation *history);

@@ -1,0 +1,129 @@
+// The command table and the program's entry.
+#include <errno.h>
+#include <limits.h>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/suggest.h"
+
+enum { EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_INTERRUPTED = 130 };
+
+typedef struct command {
+    const char *name;
+    const char *operands;
+    const char *summary;
+    bool (*run)(const settings *given, brisk_error *error);
+    unsigned option_groups;
+    int min_operands; // after the model
+    int max_operands;
+} command;
+
+static const command commands[] = {
+    {"serve", "MODEL", "Serve a model through the OpenAI API", command_serve,
+     OPTIONS_ENGINE | OPTIONS_SERVER, 0, 0},
+    {"run", "MODEL [PROMPT]", "Chat in the terminal, or answer one prompt or a pipe", command_run,
+     OPTIONS_ENGINE | OPTIONS_CHAT, 0, INT_MAX},
+    {"pull", "MODEL", "Download or update a model, and print its path", command_pull, 0, 0, 0},
+    {"tokenize", "MODEL", "Turn standard input into a JSON array of token ids", command_tokenize,
+     OPTIONS_TOKENIZE, 0, 0},
+};
+
+static const char model_help[] =
+    "MODEL is a GGUF file, a Hugging Face folder or a hub name, owner/repo[:quant].";
+
+static void print_overview(FILE *out) {
+    fputs("Usage: brisk COMMAND MODEL [OPTIONS]\n\nCommands:\n", out);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        fprintf(out, "  %-11s %s\n", commands[i].name, commands[i].summary);
+    fprintf(out,
+            "\n%s\n\nExample: brisk run HuggingFaceTB/SmolLM2-360M-Instruct\n\n"
+            "'brisk COMMAND --help' lists a command's options; 'brisk --version' the version.\n",
+            model_help);
+}
+
+static void print_help(const command *chosen) {
+    printf("Usage: brisk %s %s [OPTIONS]\n\n%s.\n%s\n\nOptions:\n", chosen->name, chosen->operands,
+           chosen->summary, model_help);
+    options_print(chosen->option_groups, stdout);
+}
+
+static const command *command_find(const char *name, brisk_error *error) {
+    suggestion nearest = {.typed = name};
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (strcmp(commands[i].name, name) == 0)
+            return &commands[i];
+        suggestion_offer(&nearest, commands[i].name);
+    }
+    if (nearest.best)
+        error_field(error, "", "unknown command '%s'; did you mean '%s'?", name, nearest.best);
+    else
+        error_field(error, "", "unknown command '%s'", name);
+    return NULL;
+}
+
+static bool check_operands(const command *chosen, const settings *given, brisk_error *error) {
+    if (!given->model || given->operand_count < chosen->min_operands)
+        return error_field(error, "", "%s needs %s", chosen->name,
+                           given->model ? chosen->operands : "a MODEL");
+    if (given->operand_count > chosen->max_operands)
+        return error_field(error, "", "unexpected argument '%s'",
+                           given->operands[chosen->max_operands]);
+    return true;
+}
+
+static int command_execute(const command *chosen, int count, char **arguments) {
+    settings given;
+    brisk_error error = {0};
+    if (!options_parse(chosen->option_groups, count, arguments, &given, &error) ||
+        (!given.help && !check_operands(chosen, &given, &error))) {
+        fprintf(stderr, "brisk: %s (see 'brisk %s --help')\n", error.message, chosen->name);
+        return EXIT_USAGE;
+    }
+    if (given.help) {
+        print_help(chosen);
+        return 0;
+    }
+    console_start(given.verbose ? BRISK_LOG_DEBUG
+                  : given.quiet ? BRISK_LOG_WARNING
+                                : BRISK_LOG_INFO);
+    given.engine.progress = console_progress;
+    bool succeeded = chosen->run(&given, &error);
+    if (succeeded && (fflush(stdout) != 0 || ferror(stdout)))
+        succeeded = error_set(&error, BRISK_IO_ERROR, "cannot write output: %s", strerror(errno));
+    if (succeeded)
+        return 0;
+    if (error.status == BRISK_CANCELLED)
+        return EXIT_INTERRUPTED;
+    console_log(NULL, BRISK_LOG_ERROR, error.message);
+    return EXIT_FAILED;
+}
+
+static bool is_one_of(const char *word, const char *first, const char *second, const char *third) {
+    return strcmp(word, first) == 0 || strcmp(word, second) == 0 || strcmp(word, third) == 0;
+}
+
+int main(int count, char **arguments) {
+    if (count < 2) {
+        print_overview(stderr);
+        return EXIT_USAGE;
+    }
+    if (is_one_of(arguments[1], "--version", "-V", "version")) {
+        puts("brisk " BRISK_VERSION);
+        return 0;
+    }
+    bool help = is_one_of(arguments[1], "--help", "-h", "help");
+    if (help && count == 2) {
+        print_overview(stdout);
+        return 0;
+    }
+    brisk_error error;
+    const command *chosen = command_find(arguments[help ? 2 : 1], &error);
+    if (!chosen) {
+        fprintf(stderr, "brisk: %s (see 'brisk --help')\n", error.message);
+        return EXIT_USAGE;
+    }
+    if (!help)
+        return command_execute(chosen, count - 2, arguments + 2);
+    print_help(chosen);
+    return 0;
+}

@@ -1,0 +1,44 @@
+// The command line: one table of options, read into one struct.
+#pragma once
+
+#include <stdio.h>
+
+#include "base/error.h"
+
+// A command takes the options of the groups that it names, so two commands can give one flag
+// different meanings.
+enum {
+    OPTIONS_GENERAL = 1 << 0,
+    OPTIONS_ENGINE = 1 << 1,
+    OPTIONS_SERVER = 1 << 2,
+    OPTIONS_CHAT = 1 << 3,
+    OPTIONS_TOKENIZE = 1 << 4,
+};
+
+typedef struct settings {
+    const char *model; // from --model, or else the first operand
+    char **operands;   // the other arguments that are not options
+    int operand_count;
+    bool help;
+    bool quiet;
+    bool verbose;
+
+    brisk_options engine;
+
+    const char *host;
+    int32_t port;
+    const char *api_key;
+    const char *alias;
+
+    const char *system;
+    float temperature; // negative for the model's own
+    int64_t seed;      // negative for a random one
+    int32_t max_tokens;
+
+    bool no_bos;
+    bool parse_control;
+} settings;
+
+// Reads the arguments that follow the command's name. It reorders them, and out points into them.
+bool options_parse(unsigned groups, int count, char **arguments, settings *out, brisk_error *error);
+void options_print(unsigned groups, FILE *out);

@@ -1,0 +1,29 @@
+// brisk serve: listen, load the model, and serve it until a signal comes.
+#include "base/interrupt.h"
+#include "base/log.h"
+#include "cli/commands.h"
+#include "server/server.h"
+
+bool command_serve(const settings *given, brisk_error *error) {
+    // Listening comes first, so that a port in use is reported before a long download.
+    server_options options = {
+        .host = given->host, .port = given->port, .api_key = given->api_key, .alias = given->alias};
+    server *service = server_start(&options, error);
+    if (!service)
+        return false;
+    brisk_engine *engine = brisk_engine_open(given->model, &given->engine, error);
+    if (engine) {
+        interrupt_catch(true);
+        server_attach(service, engine);
+        printf("Listening on %s\n", server_url(service));
+        fflush(stdout);
+        interrupt_wait();
+        interrupt_release(); // a second signal ends the process at once
+        log_info("stopping");
+    }
+    server_stop(service);
+    if (!engine)
+        return false;
+    brisk_engine_close(engine);
+    return true;
+}

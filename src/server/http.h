@@ -1,0 +1,62 @@
+// One HTTP exchange, from its headers to its log line. It belongs to its connection's thread.
+#pragma once
+
+#include <json-c/json_object.h>
+#include <microhttpd.h>
+#include <stdatomic.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+// What all connections share.
+typedef struct http_site {
+    _Atomic(brisk_engine *) engine; // NULL while the model loads
+    const char *model_name;         // set before engine is
+    const char *api_key;
+    int64_t started;
+    int stop_alarm; // rings when the server stops
+    int idle_bell;  // rings when the last open exchange ends
+    atomic_int open_exchanges;
+} http_site;
+
+typedef enum http_flow { HTTP_MORE, HTTP_END, HTTP_ABORT } http_flow;
+
+// The source of a streamed body. fill may block, and appends at least a byte if it says HTTP_MORE.
+typedef struct http_source {
+    http_flow (*fill)(void *state, buffer *out);
+    void (*close)(void *state);
+    void *state;
+} http_source;
+
+typedef struct exchange {
+    http_site *site;
+    brisk_engine *engine;
+    json_object *json; // a POST's body, which is an object; valid until the handler returns
+    int socket;
+    char note[256]; // for the log line: counts, never content
+    const struct route *route;
+
+    // The rest is not for handlers.
+    struct MHD_Connection *connection;
+    unsigned status;     // 0 until it is known
+    brisk_error refusal; // why, when status is an error's
+    bool replied;
+    size_t received; // bytes of body, those thrown away included
+    buffer body;
+    http_source source;
+    buffer outgoing;
+    size_t outgoing_sent;
+    http_flow flow;
+} exchange;
+
+// A handler that succeeds calls one of these, unless the client has gone. Both take what is given.
+bool http_reply_json(exchange *call, buffer *json, brisk_error *error);
+bool http_reply_events(exchange *call, http_source source, brisk_error *error);
+unsigned http_status_of(const brisk_error *error);
+
+// libmicrohttpd's callbacks.
+enum MHD_Result http_on_request(void *site, struct MHD_Connection *connection, const char *path,
+                                const char *method, const char *version, const char *upload,
+                                size_t *upload_size, void **state);
+void http_on_completed(void *site, struct MHD_Connection *connection, void **state,
+                       enum MHD_RequestTerminationCode reason);

@@ -1,0 +1,11 @@
+// Writing JSON values straight into a buffer, since a reply is built once for every token.
+#pragma once
+
+#include "base/buffer.h"
+
+// Bytes that are not UTF-8 become U+FFFD.
+void json_write_string(buffer *out, const char *text, size_t length);
+// A terminated string, or null for NULL.
+void json_write_text(buffer *out, const char *text);
+// A comma, unless an array or object has just been opened.
+void json_write_separator(buffer *out);

@@ -1,0 +1,154 @@
+// Reading a conversation in OpenAI's form.
+#include "server/openai_messages.h"
+
+#include <json-c/json_object_iterator.h>
+
+static void append_string(buffer *out, const field *string) {
+    buffer_append(out, json_object_get_string(string->value),
+                  (size_t)json_object_get_string_len(string->value));
+}
+
+static bool read_part(const field *part, buffer *out) {
+    if (!field_is(part, json_type_object))
+        return field_fail(part, "must be an object such as {\"type\": \"text\", \"text\": ...}");
+    field type = field_member(part, "type");
+    const char *name = "text";
+    if (!field_string(type, &name))
+        return false;
+    if (strcmp(name, "text") != 0 && strcmp(name, "refusal") != 0)
+        return field_fail(&type, "is '%.40s', but this model takes only text", name);
+    field text = field_member(part, name);
+    if (!field_require(&text) || !field_expect(&text, json_type_string))
+        return false;
+    append_string(out, &text);
+    return true;
+}
+
+static bool read_content(const field *content, buffer *out) {
+    buffer_append_text(out, "");
+    if (field_is(content, json_type_string))
+        append_string(out, content);
+    else if (content->value && !field_is(content, json_type_array))
+        return field_fail(content, "must be a string or an array of text parts");
+    for (size_t i = 0; i < field_count(content); i++) {
+        field part = field_item(content, i);
+        buffer_append_text(out, i > 0 ? "\n" : "");
+        if (!read_part(&part, out))
+            return false;
+    }
+    return !out->failed || error_no_memory(content->error);
+}
+
+static bool read_tool_call(const field *call, brisk_chat *chat) {
+    field function = field_member(call, "function");
+    field name_field = field_member(&function, "name");
+    field arguments = field_member(&function, "arguments");
+    const char *id = "";
+    const char *name = "";
+    const char *json = "{}";
+    if (!field_expect(call, json_type_object) || !field_expect(&function, json_type_object) ||
+        !field_require(&name_field) || !field_string(name_field, &name) ||
+        !field_string(field_member(call, "id"), &id))
+        return false;
+    if (field_is(&arguments, json_type_object))
+        json = field_json(&arguments);
+    else if (!field_string(arguments, &json))
+        return false;
+    return json &&
+           (brisk_chat_add_tool_call(chat, id, name, json, call->error) || field_blame(call));
+}
+
+static bool read_tool_calls(field calls, brisk_chat *chat) {
+    if (!field_expect(&calls, json_type_array))
+        return false;
+    for (size_t i = 0; i < field_count(&calls); i++) {
+        field call = field_item(&calls, i);
+        if (!read_tool_call(&call, chat))
+            return false;
+    }
+    return true;
+}
+
+static bool read_annotations(const field *message, brisk_chat *chat) {
+    static const char *const keys[] = {"name", "tool_call_id", "reasoning_content"};
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        field at = field_member(message, keys[i]);
+        const char *value = NULL;
+        if (!field_string(at, &value))
+            return false;
+        if (value && !brisk_chat_annotate(chat, keys[i], value, at.error))
+            return field_blame(&at);
+    }
+    return true;
+}
+
+static bool read_message(const field *message, brisk_chat *chat) {
+    if (!field_is(message, json_type_object))
+        return field_fail(message, "must be an object with a role and content");
+    field role = field_member(message, "role");
+    field content = field_member(message, "content");
+    const char *role_name = "";
+    buffer text = {0};
+    bool added =
+        field_require(&role) && field_string(role, &role_name) && read_content(&content, &text) &&
+        (brisk_chat_add(chat, role_name, text.data, text.length, role.error) || field_blame(&role));
+    buffer_free(&text);
+    return added && read_annotations(message, chat) &&
+           read_tool_calls(field_member(message, "tool_calls"), chat);
+}
+
+static bool read_messages(field messages, brisk_chat *chat) {
+    if (!field_require(&messages) || !field_expect(&messages, json_type_array))
+        return false;
+    if (field_count(&messages) == 0)
+        return field_fail(&messages, "must hold at least one message");
+    for (size_t i = 0; i < field_count(&messages); i++) {
+        field message = field_item(&messages, i);
+        if (!read_message(&message, chat))
+            return false;
+    }
+    return true;
+}
+
+// Gives the template the field under its own name.
+static bool set_variable(field at, brisk_chat *chat) {
+    if (!at.value)
+        return true;
+    const char *json = field_json(&at);
+    return json && (brisk_chat_set_variable(chat, at.key, json, at.error) || field_blame(&at));
+}
+
+static bool read_tools(const field *body, brisk_chat *chat) {
+    field choice = field_member(body, "tool_choice");
+    if (choice.value && !field_equals(&choice, "auto") && !field_equals(&choice, "none"))
+        return field_fail(&choice, "supports only \"auto\" and \"none\"; a call cannot be forced");
+    field functions = field_member(body, "functions");
+    if (functions.value)
+        return field_fail(&functions, "is not supported; use 'tools'");
+    field tools = field_member(body, "tools");
+    if (!field_expect(&tools, json_type_array))
+        return false;
+    for (size_t i = 0; i < field_count(&tools); i++) {
+        field tool = field_item(&tools, i);
+        if (!field_require(&tool) || !field_expect(&tool, json_type_object))
+            return false;
+    }
+    return field_count(&tools) == 0 || field_equals(&choice, "none") || set_variable(tools, chat);
+}
+
+static bool read_template_arguments(field arguments, brisk_chat *chat) {
+    if (!field_is(&arguments, json_type_object))
+        return field_expect(&arguments, json_type_object);
+    struct json_object_iterator end = json_object_iter_end(arguments.value);
+    for (struct json_object_iterator at = json_object_iter_begin(arguments.value);
+         !json_object_iter_equal(&at, &end); json_object_iter_next(&at))
+        if (!set_variable(field_member(&arguments, json_object_iter_peek_name(&at)), chat))
+            return false;
+    return true;
+}
+
+bool openai_read_chat(const field *body, brisk_chat *chat) {
+    return read_messages(field_member(body, "messages"), chat) && read_tools(body, chat) &&
+           set_variable(field_member(body, "reasoning_effort"), chat) &&
+           read_template_arguments(field_member(body, "chat_template_kwargs"), chat);
+}

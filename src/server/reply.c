@@ -1,0 +1,260 @@
+// The loop that waits on the engine and on the client's socket at once.
+#include "server/reply.h"
+
+#include <openssl/rand.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/net.h"
+
+enum {
+    KEEP_ALIVE_MS = 1000,
+    EVENTS_PER_ROUND = 64, // so that a fast stream cannot keep the socket from being watched
+};
+
+typedef struct running_prompt {
+    brisk_stream *stream; // NULL once it is done
+    size_t first_choice;
+} running_prompt;
+
+reply *reply_new(exchange *call, const reply_format *format, brisk_error *error) {
+    reply *answer = malloc(sizeof *answer);
+    if (!answer) {
+        error_no_memory(error);
+        return NULL;
+    }
+    *answer = (reply){.call = call,
+                      .format = format,
+                      .created = time(NULL),
+                      .started = clock_seconds(),
+                      .bell = net_bell_open(error)};
+    if (answer->bell < 0) {
+        free(answer);
+        return NULL;
+    }
+    unsigned char random[sizeof answer->id - 1] = {0};
+    RAND_bytes(random, sizeof random);
+    for (size_t i = 0; i < sizeof random; i++)
+        answer->id[i] = "0123456789abcdef"[random[i] & 15];
+    return answer;
+}
+
+static void ring(void *user) {
+    const reply *answer = user;
+    net_bell_ring(answer->bell);
+}
+
+bool reply_submit(reply *answer, const brisk_request *request, brisk_error *error) {
+    size_t count = answer->choice_count + (size_t)request->choices;
+    if (!ARRAY_RESERVE(answer->prompts, answer->prompt_capacity, answer->prompt_count + 1) ||
+        !ARRAY_RESERVE(answer->choices, answer->choice_capacity, count))
+        return error_no_memory(error);
+    brisk_stream *stream = brisk_submit(answer->call->engine, request, error);
+    if (!stream)
+        return false;
+    brisk_stream_set_notify(stream, ring, answer);
+    answer->prompts[answer->prompt_count++] = (running_prompt){stream, answer->choice_count};
+    while (answer->choice_count < count)
+        answer->choices[answer->choice_count++] = (choice){0};
+    answer->logprobs = request->logprobs;
+    return true;
+}
+
+// ---- Events ----
+
+static void fail(reply *answer, const brisk_error *cause) {
+    answer->failed = true;
+    answer->failure = *cause;
+    if (cause->status != BRISK_CANCELLED)
+        log_error("a request failed: %s", cause->message);
+}
+
+static bool choice_add(choice *to, const brisk_event *event, bool logprobs) {
+    buffer_append(&to->text, event->text, event->text_length);
+    if (event->kind == BRISK_EVENT_FINISH) {
+        to->finish = event->finish;
+    } else if (logprobs) {
+        to->top_count = (size_t)event->top_count;
+        if (!ARRAY_RESERVE(to->scores, to->score_capacity, to->score_count + 1 + to->top_count))
+            return false;
+        to->scores[to->score_count++] = (scored_token){event->token, event->logprob};
+        for (size_t i = 0; i < to->top_count; i++)
+            to->scores[to->score_count++] =
+                (scored_token){event->top_tokens[i], event->top_logprobs[i]};
+    }
+    return !to->text.failed;
+}
+
+static void write_piece(reply *answer, size_t index, buffer *out) {
+    choice *part = &answer->choices[index];
+    if (part->text.length == 0 && part->score_count == 0 && part->finish == BRISK_FINISH_NONE)
+        return;
+    answer->format->write_piece(answer, index, out);
+    buffer_truncate(&part->text, 0);
+    part->score_count = 0;
+    part->begun = true;
+}
+
+static void take_output(reply *answer, size_t index, const brisk_event *event, buffer *out) {
+    if (!choice_add(&answer->choices[index], event, answer->logprobs)) {
+        fail(answer, &(brisk_error){.status = BRISK_OUT_OF_MEMORY, .message = "out of memory"});
+        return;
+    }
+    if (event->kind == BRISK_EVENT_FINISH)
+        answer->choices_done++;
+    else if (answer->tokens_seen++ == 0)
+        answer->first_token_at = clock_seconds();
+    if (answer->choices_done == answer->choice_count)
+        answer->last_choice = index; // held until the usage is in, so that it can carry the timings
+    else if (answer->streamed)
+        write_piece(answer, index, out);
+}
+
+// The prompts run side by side, so their counts add up and their times do not.
+static void take_usage(reply *answer, const brisk_usage *usage) {
+    brisk_usage *sum = &answer->usage;
+    sum->prompt_tokens += usage->prompt_tokens;
+    sum->cached_tokens += usage->cached_tokens;
+    sum->generated_tokens += usage->generated_tokens;
+    sum->prompt_seconds = MAX(sum->prompt_seconds, usage->prompt_seconds);
+    sum->generation_seconds = MAX(sum->generation_seconds, usage->generation_seconds);
+    answer->done = ++answer->prompts_done == answer->prompt_count;
+}
+
+static void read_prompt_events(reply *answer, running_prompt *prompt, buffer *out) {
+    for (int i = 0; i < EVENTS_PER_ROUND; i++) {
+        const brisk_event *event =
+            prompt->stream && !answer->failed ? brisk_stream_next(prompt->stream, 0) : NULL;
+        if (!event)
+            return;
+        if (event->kind == BRISK_EVENT_TOKEN || event->kind == BRISK_EVENT_FINISH) {
+            take_output(answer, prompt->first_choice + (size_t)event->choice, event, out);
+        } else if (event->kind == BRISK_EVENT_ERROR) {
+            fail(answer, event->error);
+        } else if (event->kind == BRISK_EVENT_DONE) {
+            take_usage(answer, event->usage);
+            brisk_stream_close(prompt->stream);
+            prompt->stream = NULL;
+        }
+    }
+    ring(answer); // there may be more
+}
+
+static bool is_over(const reply *answer) {
+    return answer->done || answer->failed || answer->client_gone;
+}
+
+// Sleeps until something happens, and takes in the events that have come.
+static void advance(reply *answer, int timeout_ms, buffer *out) {
+    const exchange *call = answer->call;
+    net_news news = net_wait(call->socket, answer->bell, call->site->stop_alarm, timeout_ms);
+    if (news == NET_PEER_GONE)
+        answer->client_gone = true;
+    else if (news == NET_ALARM)
+        fail(answer,
+             &(brisk_error){.status = BRISK_CANCELLED, .message = "the server is stopping"});
+    for (size_t i = 0; news == NET_BELL && i < answer->prompt_count; i++)
+        read_prompt_events(answer, &answer->prompts[i], out);
+}
+
+// ---- Replies ----
+
+// Each choice's first token comes from the prompt's step, before the time starts.
+double reply_decode_rate(const reply *answer) {
+    double tokens = answer->usage.generated_tokens - (double)answer->choice_count;
+    double seconds = answer->usage.generation_seconds;
+    return tokens > 0 && seconds > 0 ? tokens / seconds : 0;
+}
+
+static void write_note(const reply *answer) {
+    char *note = answer->call->note;
+    size_t size = sizeof answer->call->note;
+    const brisk_usage *usage = &answer->usage;
+    if (!answer->done) {
+        const char *outcome = !answer->failed ? "cancelled by the client"
+                              : answer->failure.status == BRISK_CANCELLED ? "stopped"
+                                                                          : "failed";
+        snprintf(note, size, "%s after %zu tokens, %.2f s", outcome, answer->tokens_seen,
+                 clock_seconds() - answer->started);
+        return;
+    }
+    double first_token_at = answer->tokens_seen ? answer->first_token_at : clock_seconds();
+    int length =
+        snprintf(note, size, "%d prompt tokens (%d cached), first token in %.0f ms, %d generated",
+                 usage->prompt_tokens, usage->cached_tokens,
+                 (first_token_at - answer->started) * 1e3, usage->generated_tokens);
+    double rate = reply_decode_rate(answer);
+    if (rate > 0)
+        snprintf(note + length, size - (size_t)length, " at %.1f tokens/s", rate);
+}
+
+static void finish(void *answer) {
+    write_note(answer);
+    reply_free(answer);
+}
+
+static http_flow fill_stream(void *state, buffer *out) {
+    reply *answer = state;
+    double deadline = clock_seconds() + KEEP_ALIVE_MS / 1e3;
+    while (!is_over(answer) && out->length == 0 && !out->failed) {
+        int left_ms = (int)((deadline - clock_seconds()) * 1e3);
+        if (left_ms > 0)
+            advance(answer, left_ms, out);
+        else
+            buffer_append_text(out, ": keep-alive\n\n");
+    }
+    if (answer->client_gone)
+        return HTTP_ABORT;
+    if (answer->failed) {
+        buffer_append_text(out, "data: ");
+        route_error_writer(answer->call->route)(out, http_status_of(&answer->failure),
+                                                &answer->failure);
+        buffer_append_text(out, "\n\n");
+    } else if (answer->done) {
+        write_piece(answer, answer->last_choice, out);
+        answer->format->write_end(answer, out);
+    }
+    return is_over(answer) ? HTTP_END : HTTP_MORE;
+}
+
+static bool send_whole(reply *answer, brisk_error *error) {
+    while (!is_over(answer))
+        advance(answer, -1, NULL);
+    if (answer->client_gone)
+        return true;
+    if (answer->failed) {
+        *error = answer->failure;
+        return false;
+    }
+    buffer json = {0};
+    answer->format->write_whole(answer, &json);
+    return http_reply_json(answer->call, &json, error);
+}
+
+bool reply_send(reply *answer, brisk_error *error) {
+    ring(answer); // a stream only notifies after it has been found empty
+    if (answer->streamed)
+        return http_reply_events(answer->call, (http_source){fill_stream, finish, answer}, error);
+    bool replied = send_whole(answer, error);
+    finish(answer);
+    return replied;
+}
+
+void reply_free(reply *answer) {
+    if (!answer)
+        return;
+    for (size_t i = 0; i < answer->prompt_count; i++)
+        if (answer->prompts[i].stream)
+            brisk_stream_close(answer->prompts[i].stream);
+    for (size_t i = 0; i < answer->choice_count; i++) {
+        buffer_free(&answer->choices[i].text);
+        free(answer->choices[i].scores);
+    }
+    net_close(answer->bell);
+    free(answer->prompts);
+    free(answer->choices);
+    free(answer);
+}

@@ -1,0 +1,46 @@
+// Every path that the server answers.
+#include "server/routes.h"
+
+#include "server/openai.h"
+
+static bool serve_health(exchange *call, brisk_error *error) {
+    buffer json = {0};
+    buffer_append_text(&json, "{\"status\":\"ok\"}");
+    return http_reply_json(call, &json, error);
+}
+
+// The paths without /v1 are for clients whose base URL leaves it out.
+static const route routes[] = {
+    {"POST", "/v1/chat/completions", .handle = openai_serve_chat},
+    {"POST", "/chat/completions", .handle = openai_serve_chat},
+    {"POST", "/v1/completions", .handle = openai_serve_completions},
+    {"GET", "/v1/models", .handle = openai_serve_models},
+    {"GET", "/models", .handle = openai_serve_models},
+    {"GET", "/v1/models/*", .handle = openai_serve_model},
+    {"GET", "/health", .handle = serve_health, .needs_no_key = true},
+    {"GET", "/v1/health", .handle = serve_health, .needs_no_key = true},
+};
+
+static bool path_matches(const char *pattern, const char *path) {
+    size_t length = strcspn(pattern, "*");
+    if (strncmp(pattern, path, length) != 0)
+        return false;
+    const char *rest = path + length;
+    return pattern[length] == '*' ? *rest != '\0' : *rest == '\0' || strcmp(rest, "/") == 0;
+}
+
+bool route_takes(const route *entry, const char *method) {
+    return strcmp(entry->method, strcmp(method, "HEAD") == 0 ? "GET" : method) == 0;
+}
+
+const route *route_find(const char *method, const char *path) {
+    const route *found = NULL;
+    for (const route *entry = routes; entry < routes + COUNT_OF(routes); entry++)
+        if (path_matches(entry->path, path) && (!found || route_takes(entry, method)))
+            found = entry;
+    return found;
+}
+
+error_writer *route_error_writer(const route *entry) {
+    return entry && entry->write_error ? entry->write_error : openai_write_error;
+}

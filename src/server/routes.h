@@ -1,0 +1,20 @@
+// The route table.
+#pragma once
+
+#include "server/http.h"
+
+typedef void error_writer(buffer *out, unsigned status, const brisk_error *error);
+
+typedef struct route {
+    const char *method; // a POST's body must be a JSON object
+    const char *path;   // a last '*' stands for any ending
+    bool (*handle)(exchange *call, brisk_error *error);
+    error_writer *write_error; // in the dialect's shape; NULL for OpenAI's
+    bool needs_no_key;
+} route;
+
+// A route with this path, preferring one that takes the method; NULL if there is none.
+const route *route_find(const char *method, const char *path);
+bool route_takes(const route *entry, const char *method);
+// entry may be NULL.
+error_writer *route_error_writer(const route *entry);

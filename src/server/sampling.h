@@ -1,0 +1,18 @@
+// The request fields that the dialects share: sampling, stop strings and logit biases.
+#pragma once
+
+#include "server/json_read.h"
+
+enum { MAX_STOP_STRINGS = 64, MAX_TOP_LOGPROBS = 20 };
+
+// A request and the arrays that it points to. Its strings point into the JSON.
+typedef struct sampling {
+    brisk_request request;
+    const char *stop[MAX_STOP_STRINGS];
+    int32_t *bias_tokens;
+    float *bias_values;
+} sampling;
+
+// Starts from the model's defaults, and leaves the prompt unset. Free out even after a failure.
+bool sampling_read(const field *body, const brisk_engine *engine, sampling *out);
+void sampling_free(sampling *chosen);
