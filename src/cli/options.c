@@ -11,7 +11,7 @@ typedef enum option_kind { FLAG, TEXT, INT32, INT64, FLOAT } option_kind;
 enum { MAX_NAMES = 4 };
 
 typedef struct option {
-    unsigned groups;
+    size_t groups;
     const char *names[MAX_NAMES]; // a short one first; help leaves out the aliases
     const char *value_name;
     const char *help;
