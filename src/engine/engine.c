@@ -20,15 +20,6 @@ void brisk_options_init(brisk_options *options, size_t size) {
     sized_write(options, size, &defaults, sizeof defaults);
 }
 
-static bool read_kv_type(const char *field, const char *name, quant_type *type,
-                         brisk_error *error) {
-    *type = QUANT_F16;
-    if (!name || (quant_type_from_name(name, type) && (*type == QUANT_F16 || *type == QUANT_Q8_0)))
-        return true;
-    return error_field(error, field, "the KV cache cannot be of type \"%s\"; use f16 or q8_0",
-                       name);
-}
-
 static bool read_options(const brisk_options *given, brisk_options *options, backend_config *config,
                          brisk_error *error) {
     if (given && !sized_read(options, sizeof *options, given, "brisk_options", error))
@@ -46,8 +37,7 @@ static bool read_options(const brisk_options *given, brisk_options *options, bac
         .max_rows = MAX_ROWS,
         .max_outputs = MAX_OUTPUTS,
     };
-    return read_kv_type("key_type", options->key_type, &config->key_type, error) &&
-           read_kv_type("value_type", options->value_type, &config->value_type, error);
+    return backend_config_set_kv_types(config, options->key_type, options->value_type, error);
 }
 
 // A path's last part, less its extension.

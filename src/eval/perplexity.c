@@ -30,16 +30,16 @@ static void samples_add(samples *all, double value) {
     all->squares += value * value;
 }
 
-static estimate samples_mean(samples all) {
+static figure samples_mean(samples all) {
     if (all.count < 2)
-        return (estimate){0};
+        return (figure){0};
     double mean = all.sum / all.count;
-    return (estimate){mean, sqrt(fmax(all.squares / all.count - mean * mean, 0) / (all.count - 1))};
+    return (figure){mean, sqrt(fmax(all.squares / all.count - mean * mean, 0) / (all.count - 1))};
 }
 
-static estimate perplexity_of(samples surprise) {
-    estimate mean = samples_mean(surprise);
-    return (estimate){exp(mean.value), exp(mean.value) * mean.standard_error};
+static figure perplexity_of(samples surprise) {
+    figure mean = samples_mean(surprise);
+    return (figure){exp(mean.value), exp(mean.value) * mean.standard_error};
 }
 
 // A row of logits, for which log p(token) = logits[token] - log_total.

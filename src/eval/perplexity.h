@@ -7,19 +7,19 @@
 #include "models/model.h"
 #include "plan/backend.h"
 
-typedef struct estimate {
+typedef struct figure {
     double value;
     double standard_error;
-} estimate;
+} figure;
 
 typedef struct perplexity_result {
     int32_t windows;
     int64_t scored_tokens;
-    estimate perplexity;
+    figure perplexity;
     // Only with a reference.
-    estimate reference_perplexity;
-    estimate divergence; // KL(reference || model), in nats for each token
-    estimate agreement;  // the share of positions where both rank the same token first
+    figure reference_perplexity;
+    figure divergence; // KL(reference || model), in nats for each token
+    figure agreement;  // the share of positions where both rank the same token first
 } perplexity_result;
 
 typedef struct perplexity_options {

@@ -6,7 +6,7 @@
 #include "plan/builder.h"
 
 typedef struct decoder {
-    const settings *source;
+    const model_settings *source;
     const decoder_config *config;
     weight_list *weights;
     plan_builder builder;
@@ -106,7 +106,7 @@ static rope add_rotation(plan_builder *builder, const decoder_config *config) {
     };
 }
 
-void decoder_build(const settings *source, const decoder_config *config, weight_list *weights,
+void decoder_build(const model_settings *source, const decoder_config *config, weight_list *weights,
                    plan *out) {
     decoder self = {.source = source, .config = config, .weights = weights};
     plan_builder *builder = &self.builder;

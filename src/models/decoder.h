@@ -26,11 +26,11 @@ typedef struct decoder_config {
 } decoder_config;
 
 // Reads what all families have in common.
-void decoder_config_read(const settings *source, weight_list *weights, decoder_config *out);
+void decoder_config_read(const model_settings *source, weight_list *weights, decoder_config *out);
 // Gives a window to the layers from first_layer on, or to those that config.json's layer_types
 // names if it has that list. For folders: GGUF files state their windows in one common way.
-void decoder_config_slide(const settings *source, int first_layer, decoder_config *out);
+void decoder_config_slide(const model_settings *source, int first_layer, decoder_config *out);
 
 // Fails through source->error. Either way, *out is the caller's to free.
-void decoder_build(const settings *source, const decoder_config *config, weight_list *weights,
+void decoder_build(const model_settings *source, const decoder_config *config, weight_list *weights,
                    plan *out);

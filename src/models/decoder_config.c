@@ -5,12 +5,12 @@ enum { MAX_WIDTH = 1 << 20, MAX_HEADS = 1024 };
 
 static const setting WINDOW = {"attention.sliding_window", "sliding_window"};
 
-static int read_size(const settings *source, const char *gguf, const char *json, int most,
+static int read_size(const model_settings *source, const char *gguf, const char *json, int most,
                      int fallback) {
     return settings_int(source, (setting){gguf, json}, 1, most, fallback);
 }
 
-static void read_heads(const settings *source, decoder_config *out) {
+static void read_heads(const model_settings *source, decoder_config *out) {
     out->heads = read_size(source, "attention.head_count", "num_attention_heads", MAX_HEADS,
                            SETTING_REQUIRED);
     out->kv_heads =
@@ -30,7 +30,7 @@ static void read_heads(const settings *source, decoder_config *out) {
 }
 
 // The table's own height is used because vocab_size is optional in GGUF.
-static void read_vocabulary(const settings *source, decoder_config *out) {
+static void read_vocabulary(const model_settings *source, decoder_config *out) {
     const tensor *table = weight_find(source, (weight_id){.role = WEIGHT_EMBEDDING});
     int64_t rows = table ? tensor_row_count(table) : 1;
     out->vocabulary_size = (int)MIN(MAX(rows, 1), MAX_VOCABULARY);
@@ -38,7 +38,7 @@ static void read_vocabulary(const settings *source, decoder_config *out) {
     out->tied_output = settings_flag(source, (setting){.json = "tie_word_embeddings"}, !has_output);
 }
 
-static void read_gguf_windows(const settings *source, decoder_config *out) {
+static void read_gguf_windows(const model_settings *source, decoder_config *out) {
     out->window = settings_int(source, WINDOW, 0, MAX_CONTEXT_TOKENS, 0);
     const meta_value *pattern = settings_meta(source, "attention.sliding_window_pattern");
     for (int layer = 0; layer < out->layers; layer++) {
@@ -49,7 +49,7 @@ static void read_gguf_windows(const settings *source, decoder_config *out) {
     }
 }
 
-void decoder_config_read(const settings *source, weight_list *weights, decoder_config *out) {
+void decoder_config_read(const model_settings *source, weight_list *weights, decoder_config *out) {
     out->layers =
         read_size(source, "block_count", "num_hidden_layers", MAX_LAYERS, SETTING_REQUIRED);
     out->width = read_size(source, "embedding_length", "hidden_size", MAX_WIDTH, SETTING_REQUIRED);
@@ -71,7 +71,7 @@ void decoder_config_read(const settings *source, weight_list *weights, decoder_c
         rope_config_read(source, weights, out->head_size, out->context, &out->rotation);
 }
 
-static bool layer_type_slides(const settings *source, json_object *types, int layer) {
+static bool layer_type_slides(const model_settings *source, json_object *types, int layer) {
     bool is_list = json_object_is_type(types, json_type_array);
     const char *type =
         is_list ? json_object_get_string(json_object_array_get_idx(types, layer)) : NULL;
@@ -83,7 +83,7 @@ static bool layer_type_slides(const settings *source, json_object *types, int la
     return false;
 }
 
-void decoder_config_slide(const settings *source, int first_layer, decoder_config *out) {
+void decoder_config_slide(const model_settings *source, int first_layer, decoder_config *out) {
     // transformers takes null for no window, and supplies this one when the key is left out.
     int absent = json_object_object_get_ex(source->json, WINDOW.json, NULL) ? 0 : 4096;
     out->window = settings_int(source, WINDOW, 0, MAX_CONTEXT_TOKENS, absent);

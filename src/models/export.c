@@ -1,21 +1,21 @@
 // Tensors stream through one slab of memory, which all threads fill and the calling one writes.
 #include "models/export.h"
 
-#include <pthread.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "base/pool.h"
 #include "models/export_metadata.h"
 
 // A slab has room for a row of any model twice over: MAX_VOCABULARY floats is the longest.
-enum { SLAB_BYTES = 2 * sizeof(float) * MAX_VOCABULARY, SLAB_ROWS = 4096, MAX_THREADS = 256 };
+enum { SLAB_BYTES = 2 * sizeof(float) * MAX_VOCABULARY, SLAB_ROWS = 4096, TASK_ROWS = 8 };
 
 typedef struct exporter {
     const model *loaded;
     const export_options *options;
     const char *path;
     gguf_writer *writer;
+    pool *workers;
     uint8_t *slab;
     uint64_t done_bytes;
     uint64_t total_bytes;
@@ -33,7 +33,6 @@ typedef struct slab_job {
     int64_t first_row;
     int64_t row_count;
     uint8_t *out;
-    _Atomic int64_t next;
 } slab_job;
 
 static row_order order_of(const model *loaded, weight_role role) {
@@ -50,30 +49,15 @@ static int64_t stored_row(row_order order, int64_t row) {
     return row - within + within / 2 + within % 2 * (order.interleaved / 2);
 }
 
-static void *convert_rows(void *argument) {
-    enum { TURN_ROWS = 8 };
-    slab_job *job = argument;
+static void convert_rows(void *context, int task, int thread) {
+    (void)thread;
+    const slab_job *job = context;
     size_t size = tensor_row_size(job->source);
-    for (int64_t first; (first = atomic_fetch_add(&job->next, TURN_ROWS)) < job->row_count;) {
-        for (int64_t row = first; row < MIN(first + TURN_ROWS, job->row_count); row++) {
-            uint8_t *out = job->out + row * size;
-            int64_t from = stored_row(job->order, job->first_row + row);
-            memmove(out, tensor_rows(job->source, from, 1, out), size);
-        }
+    for (int64_t row = task * TASK_ROWS; row < MIN((task + 1) * TASK_ROWS, job->row_count); row++) {
+        uint8_t *out = job->out + row * size;
+        int64_t from = stored_row(job->order, job->first_row + row);
+        memmove(out, tensor_rows(job->source, from, 1, out), size);
     }
-    return NULL;
-}
-
-// If a thread cannot start, the others do its share.
-static void convert_slab(slab_job *job, int threads) {
-    pthread_t helpers[MAX_THREADS];
-    int started = 0;
-    while (started < MIN(threads - 1, MAX_THREADS) &&
-           pthread_create(&helpers[started], NULL, convert_rows, job) == 0)
-        started++;
-    convert_rows(job);
-    while (started)
-        pthread_join(helpers[--started], NULL);
 }
 
 static bool write_bytes(exporter *self, const void *bytes, size_t size, brisk_error *error) {
@@ -93,8 +77,8 @@ static bool write_matrix(exporter *self, const tensor *source, row_order order,
     int64_t rows = tensor_row_count(source);
     int64_t step = MIN(SLAB_BYTES / row_size, SLAB_ROWS);
     for (int64_t first = 0; first < rows; first += step) {
-        slab_job job = {source, order, first, MIN(step, rows - first), self->slab, 0};
-        convert_slab(&job, self->options->threads);
+        slab_job job = {source, order, first, MIN(step, rows - first), self->slab};
+        pool_run(self->workers, (int)DIV_UP(job.row_count, TASK_ROWS), convert_rows, &job);
         tensor_evict_rows(source, first, job.row_count);
         if (!write_bytes(self, self->slab, job.row_count * row_size, error))
             return false;
@@ -162,10 +146,12 @@ bool model_export(const model *loaded, const char *path, const export_options *o
         .loaded = loaded, .options = options, .path = path, .slab = malloc(SLAB_BYTES)};
     if (!self.slab)
         return error_no_memory(error);
-    self.writer = gguf_writer_open(path, error);
+    self.workers = pool_new(options->threads, error);
+    self.writer = self.workers ? gguf_writer_open(path, error) : NULL;
     bool ok = self.writer && export_metadata(loaded, options->name, self.writer, error) &&
               write_tensors(&self, error) && gguf_writer_finish(self.writer, error);
     gguf_writer_close(self.writer);
+    pool_free(self.workers);
     free(self.slab);
     return ok;
 }

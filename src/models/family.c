@@ -6,7 +6,7 @@
 static const model_family *const FAMILIES[] = {&llama_family, &mistral_family, &qwen2_family,
                                                &qwen3_family};
 
-static void refuse_unknown(const settings *source, const char *name) {
+static void refuse_unknown(const model_settings *source, const char *name) {
     buffer known = {0};
     for (size_t i = 0; i < COUNT_OF(FAMILIES); i++)
         buffer_printf(&known, "%s%s", i ? ", " : "", FAMILIES[i]->name);
@@ -15,7 +15,7 @@ static void refuse_unknown(const settings *source, const char *name) {
     buffer_free(&known);
 }
 
-static void refuse_experts(const settings *source, const char *name) {
+static void refuse_experts(const model_settings *source, const char *name) {
     static const setting COUNTS[] = {{"expert_count", "num_local_experts"},
                                      {.json = "num_experts"},
                                      {.json = "n_routed_experts"}};
@@ -27,8 +27,8 @@ static void refuse_experts(const settings *source, const char *name) {
                           name);
 }
 
-static void refuse_prequantised(const settings *source) {
-    settings section = *source;
+static void refuse_prequantised(const model_settings *source) {
+    model_settings section = *source;
     section.json = settings_json(source, "quantization_config");
     if (section.json)
         settings_fail(source,
@@ -37,7 +37,7 @@ static void refuse_prequantised(const settings *source) {
                       settings_text(&section, (setting){.json = "quant_method"}, "another tool"));
 }
 
-const model_family *family_identify(settings *source) {
+const model_family *family_identify(model_settings *source) {
     bool gguf = settings_are_gguf(source);
     source->prefix = "general";
     const char *name = settings_text(source, (setting){"architecture", "model_type"}, NULL);

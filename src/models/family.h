@@ -9,7 +9,7 @@ typedef struct model_family {
     // Folders always use ROPE_HALVES. Where this differs, converting reorders query and key rows.
     rope_layout gguf_layout;
     // Amends what decoder_config_read found. May be NULL.
-    void (*configure)(const settings *source, decoder_config *config);
+    void (*configure)(const model_settings *source, decoder_config *config);
 } model_family;
 
 extern const model_family llama_family;
@@ -18,4 +18,4 @@ extern const model_family qwen2_family;
 extern const model_family qwen3_family;
 
 // Sets source->prefix to the family's. NULL, with the reason, for a model that brisk cannot run.
-const model_family *family_identify(settings *source);
+const model_family *family_identify(model_settings *source);

@@ -1,7 +1,7 @@
 // Mistral: Llama with a sliding window. Its GGUF files call themselves llama.
 #include "models/family.h"
 
-static void configure(const settings *source, decoder_config *config) {
+static void configure(const model_settings *source, decoder_config *config) {
     decoder_config_slide(source, 0, config);
 }
 

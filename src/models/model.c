@@ -11,7 +11,7 @@ static int32_t trained_context(const decoder_config *config) {
     return MAX(config->context, (int32_t)MIN(stretched, MAX_CONTEXT_TOKENS));
 }
 
-static void build_plan(model *loaded, settings *source) {
+static void build_plan(model *loaded, model_settings *source) {
     const model_family *family = family_identify(source);
     if (!family)
         return;
@@ -28,7 +28,7 @@ static void build_plan(model *loaded, settings *source) {
 
 static bool read_weights(model *loaded, brisk_error *error) {
     brisk_error failure = {0};
-    settings source = {.files = loaded->files, .error = &failure};
+    model_settings source = {.files = loaded->files, .error = &failure};
     if (!store_read_json(loaded->files, "config.json", &source.json, error))
         return false;
     if (!source.json && !settings_are_gguf(&source))

@@ -2,19 +2,19 @@
 // heads instead. Both may give their upper layers a window.
 #include "models/family.h"
 
-static void configure_windows(const settings *source, decoder_config *config) {
+static void configure_windows(const model_settings *source, decoder_config *config) {
     if (!settings_flag(source, (setting){.json = "use_sliding_window"}, false))
         return;
     int first = settings_int(source, (setting){.json = "max_window_layers"}, 0, INT32_MAX, 28);
     decoder_config_slide(source, first, config);
 }
 
-static void configure_qwen2(const settings *source, decoder_config *config) {
+static void configure_qwen2(const model_settings *source, decoder_config *config) {
     config->needs_qkv_bias = true;
     configure_windows(source, config);
 }
 
-static void configure_qwen3(const settings *source, decoder_config *config) {
+static void configure_qwen3(const model_settings *source, decoder_config *config) {
     config->has_head_norms = true;
     configure_windows(source, config);
 }

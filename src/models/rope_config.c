@@ -20,11 +20,11 @@ float rope_config_usual_magnitude(const rope_config *config) {
     return config->scaling == ROPE_YARN ? (float)yarn_magnitude(config->factor, 1) : 1;
 }
 
-static float read_positive(const settings *source, setting name, double fallback) {
+static float read_positive(const model_settings *source, setting name, double fallback) {
     return (float)settings_number(source, name, 1 / MOST_FACTOR, MOST_FACTOR, fallback);
 }
 
-static void read_yarn(const settings *source, int context, rope_config *out) {
+static void read_yarn(const model_settings *source, int context, rope_config *out) {
     out->scaling = ROPE_YARN;
     out->yarn.original_context =
         settings_int(source, ORIGINAL_CONTEXT, 1, MAX_CONTEXT_TOKENS, context);
@@ -46,7 +46,7 @@ static void read_yarn(const settings *source, int context, rope_config *out) {
 
 // Pairs that turn often within the original context keep their speed, those that turn seldom are
 // slowed by the factor, and those between are blended.
-static void read_llama3(const settings *source, int context, rope_config *out) {
+static void read_llama3(const model_settings *source, int context, rope_config *out) {
     double factor = read_positive(source, FACTOR, SETTING_REQUIRED);
     double seldom = read_positive(source, (setting){.json = "low_freq_factor"}, 1);
     double often = read_positive(source, (setting){.json = "high_freq_factor"}, 4);
@@ -61,7 +61,7 @@ static void read_llama3(const settings *source, int context, rope_config *out) {
     }
 }
 
-static void read_linear(const settings *source, rope_config *out) {
+static void read_linear(const model_settings *source, rope_config *out) {
     // A GGUF file may name no type, use an older key, or hold 0 for no scaling.
     double older =
         settings_number(source, (setting){.gguf = "rope.scale_linear"}, 0, MOST_FACTOR, 0);
@@ -73,7 +73,7 @@ static void read_linear(const settings *source, rope_config *out) {
     }
 }
 
-static void read_scaling(const settings *source, int context, rope_config *out) {
+static void read_scaling(const model_settings *source, int context, rope_config *out) {
     bool gguf = settings_are_gguf(source);
     const char *type = settings_text(source, (setting){.json = "type"}, gguf ? "linear" : "none");
     type = settings_text(source, (setting){"rope.scaling.type", "rope_type"}, type);
@@ -89,7 +89,7 @@ static void read_scaling(const settings *source, int context, rope_config *out) 
     out->magnitude *= read_positive(source, (setting){.gguf = "rope.scaling.attn_factor"}, 1);
 }
 
-static void read_divisors(const settings *source, weight_list *weights, rope_config *out) {
+static void read_divisors(const model_settings *source, weight_list *weights, rope_config *out) {
     weight_id id = {.role = WEIGHT_ROPE_DIVISORS};
     if (!settings_are_gguf(source) || !weight_find(source, id))
         return;
@@ -107,8 +107,8 @@ static void read_divisors(const settings *source, weight_list *weights, rope_con
 }
 
 // The object that holds the scaling: rope_scaling, or rope_parameters from transformers 5 on.
-static settings scaling_section(const settings *source) {
-    settings section = *source;
+static model_settings scaling_section(const model_settings *source) {
+    model_settings section = *source;
     const char *key = settings_json(source, "rope_scaling") ? "rope_scaling" : "rope_parameters";
     section.json = settings_json(source, key);
     if (section.json && !json_object_is_type(section.json, json_type_object))
@@ -117,18 +117,18 @@ static settings scaling_section(const settings *source) {
 }
 
 // The newer form moves settings from the top of config.json into rope_parameters.
-static double read_movable(const settings *source, setting name, double least, double most,
+static double read_movable(const model_settings *source, setting name, double least, double most,
                            double fallback) {
-    settings inner = *source;
+    model_settings inner = *source;
     inner.json = settings_json(source, "rope_parameters");
-    settings section = scaling_section(source);
+    model_settings section = scaling_section(source);
     fallback = settings_number(&inner, name, least, most, fallback);
     fallback = settings_number(source, name, least, most, fallback);
     return settings_number(&section, name, least, most, fallback);
 }
 
-void rope_config_read(const settings *source, weight_list *weights, int head_size, int context,
-                      rope_config *out) {
+void rope_config_read(const model_settings *source, weight_list *weights, int head_size,
+                      int context, rope_config *out) {
     *out = (rope_config){.magnitude = 1, .factor = 1};
     out->base =
         (float)read_movable(source, (setting){"rope.freq_base", "rope_theta"}, 2, 1e15, 1e4);
@@ -137,7 +137,7 @@ void rope_config_read(const settings *source, weight_list *weights, int head_siz
                              (int)(head_size * share));
     if (out->dims == 0 || out->dims % 2)
         settings_fail(source, "RoPE cannot turn %d dimensions of a head in pairs", out->dims);
-    settings section = scaling_section(source);
+    model_settings section = scaling_section(source);
     read_scaling(&section, context, out);
     read_divisors(source, weights, out);
 }

@@ -25,8 +25,8 @@ typedef struct rope_config {
     float divisors[MAX_HEAD_SIZE / 2];
 } rope_config;
 
-void rope_config_read(const settings *source, weight_list *weights, int head_size, int context,
-                      rope_config *out);
+void rope_config_read(const model_settings *source, weight_list *weights, int head_size,
+                      int context, rope_config *out);
 // Fills dims / 2 values, in radians for each position.
 void rope_config_frequencies(const rope_config *config, double *frequencies);
 // The magnitude that goes with the scaling unless the model gives another.

@@ -2,7 +2,7 @@
 
 #include "models/settings.h"
 
-static double read_advice(settings source, const char *gguf, const char *json, double least,
+static double read_advice(model_settings source, const char *gguf, const char *json, double least,
                           double most) {
     brisk_error ignored = {0};
     source.error = &ignored;
@@ -11,7 +11,7 @@ static double read_advice(settings source, const char *gguf, const char *json, d
 }
 
 bool sampling_defaults_read(store *files, sampling_defaults *out, brisk_error *error) {
-    settings source = {.files = files, .prefix = "general.sampling"};
+    model_settings source = {.files = files, .prefix = "general.sampling"};
     if (!store_read_json(files, "generation_config.json", &source.json, error))
         return false;
     *out = (sampling_defaults){

@@ -8,15 +8,15 @@ typedef struct full_key {
     char text[128];
 } full_key;
 
-bool settings_are_gguf(const settings *source) {
+bool settings_are_gguf(const model_settings *source) {
     return store_format_of(source->files) == STORE_GGUF;
 }
 
-bool settings_ok(const settings *source) {
+bool settings_ok(const model_settings *source) {
     return source->error->status == BRISK_OK;
 }
 
-void settings_fail(const settings *source, const char *format, ...) {
+void settings_fail(const model_settings *source, const char *format, ...) {
     if (!settings_ok(source))
         return;
     char message[sizeof source->error->message];
@@ -27,24 +27,24 @@ void settings_fail(const settings *source, const char *format, ...) {
     error_set(source->error, BRISK_BAD_MODEL, "%s", message);
 }
 
-static full_key gguf_key(const settings *source, const char *key) {
+static full_key gguf_key(const model_settings *source, const char *key) {
     full_key full;
     snprintf(full.text, sizeof full.text, "%s.%s", source->prefix, key);
     return full;
 }
 
-const meta_value *settings_meta(const settings *source, const char *key) {
+const meta_value *settings_meta(const model_settings *source, const char *key) {
     if (!key || !settings_are_gguf(source))
         return NULL;
     full_key full = gguf_key(source, key);
     return store_meta(source->files, full.text);
 }
 
-json_object *settings_json(const settings *source, const char *key) {
+json_object *settings_json(const model_settings *source, const char *key) {
     return key ? json_object_object_get(source->json, key) : NULL;
 }
 
-static void reject(const settings *source, setting name, const char *problem) {
+static void reject(const model_settings *source, setting name, const char *problem) {
     if (settings_are_gguf(source))
         settings_fail(source, "%s.%s %s; download or convert the model again", source->prefix,
                       name.gguf, problem);
@@ -54,7 +54,7 @@ static void reject(const settings *source, setting name, const char *problem) {
 }
 
 // Returns whether the setting is there. One of another kind reads as NaN.
-static bool find_number(const settings *source, setting name, double *value) {
+static bool find_number(const model_settings *source, setting name, double *value) {
     const meta_value *meta = settings_meta(source, name.gguf);
     json_object *json = settings_json(source, name.json);
     if (json_object_is_type(json, json_type_int) || json_object_is_type(json, json_type_double))
@@ -64,7 +64,7 @@ static bool find_number(const settings *source, setting name, double *value) {
     return meta || json;
 }
 
-static double read_number(const settings *source, setting name, double least, double most,
+static double read_number(const model_settings *source, setting name, double least, double most,
                           double fallback, bool whole) {
     double value;
     if (!find_number(source, name, &value)) {
@@ -82,16 +82,16 @@ static double read_number(const settings *source, setting name, double least, do
     return least;
 }
 
-double settings_number(const settings *source, setting name, double least, double most,
+double settings_number(const model_settings *source, setting name, double least, double most,
                        double fallback) {
     return read_number(source, name, least, most, fallback, false);
 }
 
-int settings_int(const settings *source, setting name, int least, int most, int fallback) {
+int settings_int(const model_settings *source, setting name, int least, int most, int fallback) {
     return (int)read_number(source, name, least, most, fallback, true);
 }
 
-bool settings_flag(const settings *source, setting name, bool fallback) {
+bool settings_flag(const model_settings *source, setting name, bool fallback) {
     const meta_value *meta = settings_meta(source, name.gguf);
     json_object *json = settings_json(source, name.json);
     int64_t value;
@@ -104,7 +104,7 @@ bool settings_flag(const settings *source, setting name, bool fallback) {
     return fallback;
 }
 
-const char *settings_text(const settings *source, setting name, const char *fallback) {
+const char *settings_text(const model_settings *source, setting name, const char *fallback) {
     const meta_value *meta = settings_meta(source, name.gguf);
     json_object *json = settings_json(source, name.json);
     const char *text = meta ? store_string(source->files, meta->key) : NULL;

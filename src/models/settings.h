@@ -12,28 +12,28 @@ typedef struct setting {
     const char *json;
 } setting;
 
-typedef struct settings {
+typedef struct model_settings {
     store *files;
     const char *prefix; // of GGUF keys, without the dot
     json_object *json;
     brisk_error *error; // never NULL, and starts as BRISK_OK
-} settings;
+} model_settings;
 
 // As a fallback, makes a missing setting a failure.
 enum { SETTING_REQUIRED = INT32_MIN };
 
-bool settings_are_gguf(const settings *source);
-bool settings_ok(const settings *source);
+bool settings_are_gguf(const model_settings *source);
+bool settings_ok(const model_settings *source);
 // Records a BRISK_BAD_MODEL, unless something has failed already.
-void settings_fail(const settings *source, const char *format, ...) PRINTF_LIKE(2, 3);
+void settings_fail(const model_settings *source, const char *format, ...) PRINTF_LIKE(2, 3);
 
 // The setting's GGUF value or JSON value. NULL if it is absent, null, or in the other format.
-const meta_value *settings_meta(const settings *source, const char *key);
-json_object *settings_json(const settings *source, const char *key);
+const meta_value *settings_meta(const model_settings *source, const char *key);
+json_object *settings_json(const model_settings *source, const char *key);
 
 // A fallback need not lie in the range.
-double settings_number(const settings *source, setting name, double least, double most,
+double settings_number(const model_settings *source, setting name, double least, double most,
                        double fallback);
-int settings_int(const settings *source, setting name, int least, int most, int fallback);
-bool settings_flag(const settings *source, setting name, bool fallback);
-const char *settings_text(const settings *source, setting name, const char *fallback);
+int settings_int(const model_settings *source, setting name, int least, int most, int fallback);
+bool settings_flag(const model_settings *source, setting name, bool fallback);
+const char *settings_text(const model_settings *source, setting name, const char *fallback);

@@ -37,13 +37,13 @@ weight_name weight_name_of(weight_id id, store_format format) {
     return name;
 }
 
-tensor *weight_find(const settings *source, weight_id id) {
+tensor *weight_find(const model_settings *source, weight_id id) {
     weight_name name = weight_name_of(id, store_format_of(source->files));
     return store_tensor(source->files, name.text);
 }
 
-const tensor *weights_take(weight_list *list, const settings *source, weight_id id, int columns,
-                           int rows) {
+const tensor *weights_take(weight_list *list, const model_settings *source, weight_id id,
+                           int columns, int rows) {
     tensor *found = weight_find(source, id);
     if (!found) {
         weight_name name = weight_name_of(id, store_format_of(source->files));

@@ -46,9 +46,9 @@ typedef struct weight_list {
 
 weight_name weight_name_of(weight_id id, store_format format);
 // NULL if the files lack it.
-tensor *weight_find(const settings *source, weight_id id);
+tensor *weight_find(const model_settings *source, weight_id id);
 // Lists a tensor that must be there with this shape; a vector has one row. NULL on failure.
-const tensor *weights_take(weight_list *list, const settings *source, weight_id id, int columns,
-                           int rows);
+const tensor *weights_take(weight_list *list, const model_settings *source, weight_id id,
+                           int columns, int rows);
 // A tensor that nothing uses suggests a variant of the family that would compute something else.
 void weights_warn_of_unused(const weight_list *list, store *files);

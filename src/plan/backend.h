@@ -18,6 +18,10 @@ typedef struct backend_config {
     bool compact; // never trade memory for speed by widening weights
 } backend_config;
 
+// From the names that users give; NULL is f16.
+bool backend_config_set_kv_types(backend_config *config, const char *key_type,
+                                 const char *value_type, brisk_error *error);
+
 // In bytes. None of it depends on kv_pages.
 typedef struct backend_memory {
     size_t weights;

@@ -63,10 +63,10 @@ static void join_version_1(void) {
     put("proc/meminfo", "MemAvailable: 8388608 kB\n");
 }
 
-static void add_kind(const char *cpus, char *measure, char *speed) {
+static void add_kind(const char *cpus, const char *measure, const char *speed) {
     hwloc_cpuset_t set = hwloc_bitmap_alloc();
     hwloc_bitmap_list_sscanf(set, cpus);
-    struct hwloc_info_s fact = {measure, speed};
+    struct hwloc_info_s fact = {(char *)measure, (char *)speed};
     assert_int_equal(hwloc_cpukinds_register(topology, set, -1, 1, &fact, 0), 0);
     hwloc_bitmap_free(set);
 }
