@@ -8,3 +8,5 @@ bool command_serve(const settings *given, brisk_error *error);
 bool command_run(const settings *given, brisk_error *error);
 bool command_pull(const settings *given, brisk_error *error);
 bool command_tokenize(const settings *given, brisk_error *error);
+bool command_quantize(const settings *given, brisk_error *error);
+bool command_perplexity(const settings *given, brisk_error *error);

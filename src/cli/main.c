@@ -1,6 +1,7 @@
 // The command table and the program's entry.
 #include <errno.h>
 #include <limits.h>
+#include <stdlib.h>
 
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -26,6 +27,10 @@ static const command commands[] = {
     {"pull", "MODEL", "Download or update a model, and print its path", command_pull, 0, 0, 0},
     {"tokenize", "MODEL", "Turn standard input into a JSON array of token ids", command_tokenize,
      OPTIONS_TOKENIZE, 0, 0},
+    {"quantize", "MODEL TYPE OUT", "Write a model as a GGUF file of a TYPE such as Q8_0 or Q4_K_M",
+     command_quantize, OPTIONS_QUANTIZE, 2, 2},
+    {"perplexity", "MODEL -f FILE", "Measure how well a model predicts a text", command_perplexity,
+     OPTIONS_ENGINE | OPTIONS_PERPLEXITY, 0, 0},
 };
 
 static const char model_help[] =
@@ -103,6 +108,8 @@ static bool is_one_of(const char *word, const char *first, const char *second, c
 }
 
 int main(int count, char **arguments) {
+    // hwloc's plugins find devices, not cores, and loading them takes most of the probe's time.
+    setenv("HWLOC_PLUGINS_PATH", "", 0);
     if (count < 2) {
         print_overview(stderr);
         return EXIT_USAGE;

@@ -52,9 +52,18 @@ static const option options[] = {
     {OPTIONS_TOKENIZE, {"--parse-control"}, NULL, "read spelled-out control tokens as such",
      INTO(parse_control)},
 
+    {OPTIONS_PERPLEXITY, {"-f", "--file"}, "FILE", "the text to score", INTO(text_file)},
+    {OPTIONS_PERPLEXITY, {"-c", "--ctx-size", "--context"}, "N", "tokens in each chunk [512]",
+     INTO(engine.context_tokens), .max = 1 << 24},
+    {OPTIONS_PERPLEXITY, {"--chunks"}, "N", "stop after this many chunks [all]",
+     INTO(chunks), .min = -1, .max = INT32_MAX},
+    {OPTIONS_PERPLEXITY, {"--reference"}, "MODEL", "compare predictions with this model's",
+     INTO(reference)},
+    {OPTIONS_PERPLEXITY, {"--json"}, NULL, "print the figures as JSON", INTO(json)},
+
     {OPTIONS_ENGINE, {"-c", "--ctx-size", "--context"}, "N", "tokens for prompt and reply [automatic]",
      INTO(engine.context_tokens), .max = 1 << 24},
-    {OPTIONS_ENGINE, {"-t", "--threads"}, "N", "compute threads [automatic]",
+    {OPTIONS_ENGINE | OPTIONS_QUANTIZE, {"-t", "--threads"}, "N", "compute threads [automatic]",
      INTO(engine.threads), .max = 1024},
     {OPTIONS_ENGINE, {"--quant"}, "TYPE", "quantise 16- or 32-bit weights, as Q8_0 or Q4_K_M",
      INTO(engine.quant)},
@@ -173,7 +182,8 @@ bool options_parse(unsigned groups, int count, char **arguments, settings *out,
 
 void options_print(unsigned groups, FILE *out) {
     for (const option *entry = options; entry < options + COUNT_OF(options); entry++) {
-        if (!(entry->groups & (groups | OPTIONS_GENERAL)))
+        // Of two options with one name, a command gets the first.
+        if (entry != option_find(groups | OPTIONS_GENERAL, entry->names[0]))
             continue;
         bool two = entry->names[1] && entry->names[0][1] != '-';
         char usage[64];

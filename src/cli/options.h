@@ -13,6 +13,8 @@ enum {
     OPTIONS_SERVER = 1 << 2,
     OPTIONS_CHAT = 1 << 3,
     OPTIONS_TOKENIZE = 1 << 4,
+    OPTIONS_QUANTIZE = 1 << 5,
+    OPTIONS_PERPLEXITY = 1 << 6,
 };
 
 typedef struct settings {
@@ -37,6 +39,11 @@ typedef struct settings {
 
     bool no_bos;
     bool parse_control;
+
+    const char *text_file;
+    const char *reference;
+    int32_t chunks;
+    bool json;
 } settings;
 
 // Reads the arguments that follow the command's name. It reorders them, and out points into them.

@@ -1,0 +1,19 @@
+#include "cli/models.h"
+
+#include <stdlib.h>
+
+#include "base/machine.h"
+#include "store/hub.h"
+
+model *open_named_model(const settings *given, const char *name, const char *mix,
+                        brisk_error *error) {
+    hub_options options = {.progress = given->engine.progress};
+    char *path = hub_resolve(name, &options, error);
+    model *loaded = path ? model_open(path, mix, error) : NULL;
+    free(path);
+    return loaded;
+}
+
+int compute_threads(const settings *given) {
+    return given->engine.threads ? given->engine.threads : machine_probe_cpus().threads;
+}
