@@ -65,6 +65,8 @@ endif()
 
 add_executable(example_chat examples/chat.c)
 target_link_libraries(example_chat PRIVATE brisk_shared)
+add_executable(speed bench/speed.c)
+target_link_libraries(speed PRIVATE brisk_core)
 
 if(BRISK_TESTS)
   enable_testing()

@@ -1,5 +1,5 @@
 # Each instruction set is one file, compiled with its own flags and chosen at run time.
-set(isa_dir ${PROJECT_SOURCE_DIR}/src/backend/cpu/isa)
+get_filename_component(isa_dir ${CMAKE_CURRENT_LIST_DIR}/../src/backend/cpu/isa ABSOLUTE)
 set(avx2_flags -mavx2 -mfma -mf16c)
 set(avx_vnni_flags ${avx2_flags} -mavxvnni)
 set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni
@@ -18,7 +18,7 @@ endif()
 # Clang warns about each loop that it was asked to unroll and could not, as under sanitizers.
 set(kernel_flags $<$<C_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)
 if(BRISK_SANITIZE)
-  list(APPEND kernel_flags -DBRISK_SANITIZED)
+  list(APPEND kernel_flags -DBRISK_ROLLED)
 endif()
 
 list(FILTER core_sources EXCLUDE REGEX "/src/backend/cpu/isa/")

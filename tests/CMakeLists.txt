@@ -21,3 +21,9 @@ foreach(source ${driver_sources})
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE test_support)
 endforeach()
+
+# kernels/CMakeLists.txt builds the same checker for instruction sets that this CPU may lack.
+file(GLOB checker_sources CONFIGURE_DEPENDS kernels/*.c)
+add_executable(check_kernels ${checker_sources})
+target_link_libraries(check_kernels PRIVATE brisk_core)
+add_test(NAME check_kernels COMMAND check_kernels)

@@ -6,8 +6,9 @@
 
 #include "backend/cpu/kernels.h"
 
-// Tiles live in registers only if their loops are unrolled. Sanitized builds would take minutes.
-#if defined(BRISK_SANITIZED)
+// Tiles live in registers only if their loops are unrolled. Sanitized and emulated builds, which
+// would take minutes to compile, leave them rolled.
+#if defined(BRISK_ROLLED)
 #define UNROLL
 #elif defined(__clang__)
 #define UNROLL _Pragma("clang loop unroll(full)")
