@@ -114,9 +114,13 @@ void cache_forget(cache *pool) {
 
 // ---- Tables ----
 
-// The table's last run, if it has room for more.
-static kv_run *open_run(const cache *pool, const page_table *table) {
-    return table->length % pool->page_tokens ? &table->runs[table->run_count - 1] : NULL;
+// Whether the table's last run has room for more.
+static bool has_open_run(const cache *pool, const page_table *table) {
+    return table->length % pool->page_tokens != 0;
+}
+
+static kv_run *last_run(const page_table *table) {
+    return &table->runs[table->run_count - 1];
 }
 
 // The history that the table's next page, or its open one, follows.
@@ -127,8 +131,7 @@ static prefix_id closed_prefix(const cache *pool, const page_table *table) {
 }
 
 int32_t cache_pages_needed(const cache *pool, const page_table *table, int32_t length) {
-    const kv_run *last = open_run(pool, table);
-    bool may_copy = last && pool->pages[last->page].holders > 1;
+    bool may_copy = has_open_run(pool, table) && pool->pages[last_run(table)->page].holders > 1;
     return DIV_UP(length, pool->page_tokens) - table->run_count + may_copy;
 }
 
@@ -151,44 +154,50 @@ void cache_reuse(cache *pool, page_table *table, const int32_t *tokens, int32_t 
         if (start + found.length <= table->length)
             return;
         page_hold(pool, found.page);
-        if (open_run(pool, table))
+        if (has_open_run(pool, table))
             page_drop(pool, table->runs[--table->run_count].page);
         table->runs[table->run_count++] = (kv_run){.page = found.page, .length = found.length};
         table->length = start + found.length;
     }
 }
 
-// Gives the table an open run whose page has nothing after it, or returns NULL for want of a page.
-static kv_run *writable_run(cache *pool, page_table *table, const int32_t *tokens,
-                            copy_list *copies) {
-    kv_run *last = open_run(pool, table);
-    if (last && prefix_index_length(pool->index, last->page) == last->length)
-        return last;
+static bool add_run(cache *pool, page_table *table) {
+    if (cache_available_pages(pool) == 0)
+        return false;
+    int32_t page = page_take(pool, closed_prefix(pool, table));
+    table->runs[table->run_count++] = (kv_run){.page = page};
+    return true;
+}
+
+// Gives the open run a page that has nothing after it, by copying or, in a full pool, overwriting.
+static bool make_writable(cache *pool, page_table *table, const int32_t *tokens,
+                          copy_list *copies) {
+    kv_run *last = last_run(table);
+    if (prefix_index_length(pool->index, last->page) == last->length)
+        return true;
     if (cache_available_pages(pool) == 0) {
-        if (!last || pool->pages[last->page].holders > 1)
-            return NULL;
+        if (pool->pages[last->page].holders > 1)
+            return false;
         prefix_index_truncate(pool->index, last->page, last->length);
-        return last;
+        return true;
     }
     int32_t page = page_take(pool, closed_prefix(pool, table));
-    if (!last) {
-        table->runs[table->run_count] = (kv_run){.page = page};
-        return &table->runs[table->run_count++];
-    }
     // Copies run in order and before any write, so the source may be evicted within this step.
     copies->items[copies->count++] = (page_copy){.from = last->page, .to = page};
     prefix_index_append(pool->index, page, tokens + table->length - last->length, last->length);
     page_drop(pool, last->page);
     last->page = page;
-    return last;
+    return true;
 }
 
 void cache_append(cache *pool, page_table *table, const int32_t *tokens, int32_t length,
                   copy_list *copies) {
     while (table->length < length) {
-        kv_run *run = writable_run(pool, table, tokens, copies);
-        if (!run)
+        bool has_room = has_open_run(pool, table) ? make_writable(pool, table, tokens, copies)
+                                                  : add_run(pool, table);
+        if (!has_room)
             return;
+        kv_run *run = last_run(table);
         int32_t count = MIN(length - table->length, pool->page_tokens - run->length);
         prefix_index_append(pool->index, run->page, tokens + table->length, count);
         run->length += count;

@@ -57,8 +57,6 @@ static char *name_from_path(const char *path) {
 
 static bool load_model(brisk_engine *engine, const char *name, const brisk_options *options,
                        double *start_time, brisk_error *error) {
-    if (!name || !*name)
-        return error_field(error, "model", "name a GGUF file, a model folder or owner/repo");
     hub_options hub = {.progress = options->progress, .progress_user = options->progress_user};
     char *path = hub_resolve(name, &hub, error);
     if (!path)
@@ -114,6 +112,10 @@ static const backend_class *choose_backend(const brisk_options *options) {
 
 brisk_engine *engine_open_on(const backend_class *class, const char *name,
                              const brisk_options *options, brisk_error *error) {
+    if (!name || !*name) {
+        error_field(error, "model", "name a GGUF file, a model folder or owner/repo");
+        return NULL;
+    }
     brisk_options chosen = {0};
     backend_config config = {0};
     if (!read_options(options, &chosen, &config, error))

@@ -152,7 +152,7 @@ static bool open_parts(step_loop *loop) {
     loop->pool = cache_new(loop->config.kv_pages, KV_PAGE_TOKENS);
     loop->queue = scheduler_new(&limits, loop->pool);
     loop->picker = sampler_new(loop->forward->vocabulary_size);
-    loop->ended = calloc(loop->config.max_outputs, sizeof *loop->ended);
+    loop->ended = calloc(loop->config.max_outputs, sizeof(brisk_stream *));
     if (!loop->pool || !loop->queue || !loop->picker || !loop->ended)
         return error_no_memory(&loop->failure);
     loop->device = loop->class->open(loop->forward, &loop->config, &loop->failure);

@@ -36,9 +36,9 @@ scheduler *scheduler_new(const scheduler_config *config, cache *pool) {
     self->pool = pool;
     TAILQ_INIT(&self->waiting);
     TAILQ_INIT(&self->running);
-    self->step.members = calloc(config->max_running, sizeof *self->step.members);
-    self->step.outputs = calloc(config->max_running, sizeof *self->step.outputs);
-    self->prompts = calloc(config->max_running, sizeof *self->prompts);
+    self->step.members = calloc(config->max_running, sizeof(sequence *));
+    self->step.outputs = calloc(config->max_running, sizeof(sequence *));
+    self->prompts = calloc(config->max_running, sizeof(sequence *));
     self->tokens = calloc(config->max_rows, sizeof *self->tokens);
     self->spans = calloc(config->max_running, sizeof *self->spans);
     self->output_rows = calloc(config->max_running, sizeof *self->output_rows);
