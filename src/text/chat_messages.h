@@ -15,7 +15,8 @@ typedef enum chat_role {
     CHAT_ROLE_COUNT,
 } chat_role;
 
-enum { CHAT_NOTE_COUNT = 3 };
+// A message's optional text fields.
+enum { CHAT_NOTE_NAME, CHAT_NOTE_TOOL_CALL_ID, CHAT_NOTE_REASONING, CHAT_NOTE_COUNT };
 
 extern const char *const chat_role_names[CHAT_ROLE_COUNT];
 extern const char *const chat_note_names[CHAT_NOTE_COUNT];

@@ -110,6 +110,9 @@ static value turn_value(context *run, const chat_quirks *quirks, const brisk_cha
     string *content = joined_content(run, chat->messages + shown->start, shown->end - shown->start);
     bool is_none = quirks->calls_without_content && message->call_count && content->length == 0;
     dict *fields = dict_new(run);
+    // gpt-oss reads the reasoning by this name, so transformers gives both.
+    if (message->notes[CHAT_NOTE_REASONING])
+        put(run, fields, "thinking", content_text(run, message->notes[CHAT_NOTE_REASONING]));
     put(run, fields, "role", template_text(run, chat_role_names[shown->role]));
     put(run, fields, "content", is_none ? value_none() : value_string(content));
     for (size_t note = 0; note < CHAT_NOTE_COUNT; note++)

@@ -62,6 +62,10 @@ def compile_template(source: str) -> jinja2.Template:
 
 def jinja2_render(source: str, messages: list[Message], **variables: Any) -> str:
     defaults = {"add_generation_prompt": True, "tools": None, "documents": None}
+    messages = [
+        {"thinking": m["reasoning_content"], **m} if "reasoning_content" in m else m
+        for m in messages
+    ]
     return compile_template(source).render(defaults | SPECIAL_TOKENS | variables, messages=messages)
 
 

@@ -30,8 +30,9 @@ _Noreturn void context_fail(context *run, const char *format, ...) PRINTF_LIKE(2
 _Noreturn void context_escape(context *run);
 
 // The memory is not cleared.
-void *context_allocate(context *run, size_t count, size_t item_size);
-void *context_copy(context *run, const void *item, size_t size);
+void *context_allocate(context *run, size_t count, size_t item_size)
+    __attribute__((returns_nonnull));
+void *context_copy(context *run, const void *item, size_t size) __attribute__((returns_nonnull));
 #define CONTEXT_NEW(run, type, ...) ((type *)context_copy(run, &(type){__VA_ARGS__}, sizeof(type)))
 
 static inline void context_spend(context *run, size_t steps) {

@@ -37,7 +37,7 @@ void string_append_part(context *run, string *out, const string *text, size_t st
     size_t length = end - start;
     if (length == 0)
         return;
-    if (length > out->spare || !out->marks) {
+    if (length > out->spare) {
         size_t capacity = 2 * out->length + length + 16;
         char *memory = context_allocate(run, capacity, 2);
         string grown = {.bytes = memory, .marks = (uint8_t *)memory + capacity, .spare = capacity};

@@ -41,7 +41,8 @@ static expression *parse_name(parser *reader) {
 
 static expression *parse_collection(parser *reader, expression_kind kind, const char *close) {
     expression *node = parser_new_expression(reader, kind, NULL);
-    for (expression **tail = &node->items; parser_continues(reader, !node->items, close);) {
+    expression **tail = &node->items;
+    for (bool is_first = true; parser_continues(reader, is_first, close); is_first = false) {
         if (kind == EXPRESSION_DICT) {
             *tail = parse_expression(reader);
             tail = &(*tail)->next;
@@ -93,9 +94,11 @@ static expression *parse_argument(parser *reader) {
 
 // Starts after the '('.
 static expression *parse_arguments(parser *reader, expression *call) {
-    for (expression **tail = &call->items; parser_continues(reader, !call->items, ")");
-         tail = &(*tail)->next)
+    expression **tail = &call->items;
+    for (bool is_first = true; parser_continues(reader, is_first, ")"); is_first = false) {
         *tail = parse_argument(reader);
+        tail = &(*tail)->next;
+    }
     return call;
 }
 
@@ -236,6 +239,7 @@ static bool accept_operator(parser *reader, precedence level, operator_kind *out
 static expression *parse_operations(parser *reader, precedence level) {
     if (level > POWER)
         return parse_filtered(reader);
+    context_enter(reader->run);
     expression *first = parse_operations(reader, level + 1);
     expression *links = NULL;
     operator_kind operation;
@@ -245,6 +249,7 @@ static expression *parse_operations(parser *reader, precedence level) {
         (*tail)->operation = operation;
         (*tail)->subject = parse_operations(reader, level + 1);
     }
+    context_leave(reader->run);
     if (!links)
         return first;
     expression *node = parser_new_expression(
