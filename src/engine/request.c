@@ -41,8 +41,8 @@ void request_rules_free(request_rules *rules) {
 }
 
 // A publisher's setting that a request could not have is passed over, like a missing one.
-static float setting_or(float setting, float least, float most, float fallback) {
-    return setting >= least && setting <= most ? setting : fallback;
+static float setting_or(float value, float least, float most, float fallback) {
+    return value >= least && value <= most ? value : fallback;
 }
 
 brisk_request request_defaults(const request_rules *rules) {
