@@ -7,8 +7,8 @@
 #include "base/pool.h"
 #include "models/export_metadata.h"
 
-// A slab has room for a row of any model twice over: MAX_VOCABULARY floats is the longest.
-enum { SLAB_BYTES = 2 * sizeof(float) * MAX_VOCABULARY, SLAB_ROWS = 4096, TASK_ROWS = 8 };
+// A slab has room for any model's row: MAX_VOCABULARY floats is the longest.
+enum { SLAB_BYTES = sizeof(float) * MAX_VOCABULARY, SLAB_ROWS = 4096, TASK_ROWS = 8 };
 
 typedef struct exporter {
     const model *loaded;
@@ -21,33 +21,12 @@ typedef struct exporter {
     uint64_t total_bytes;
 } exporter;
 
-// Which stored row belongs at each row of the file.
-typedef struct row_order {
-    int head_size;
-    int interleaved; // leading rows of each head that go from RoPE's halves to adjacent pairs
-} row_order;
-
 typedef struct slab_job {
     const tensor *source;
-    row_order order;
     int64_t first_row;
     int64_t row_count;
     uint8_t *out;
 } slab_job;
-
-static row_order order_of(const model *loaded, weight_role role) {
-    const decoder_config *config = &loaded->config;
-    bool reordered = config->layout != loaded->definition->gguf_layout &&
-                     (role == WEIGHT_QUERY || role == WEIGHT_KEY);
-    return (row_order){config->head_size, reordered ? config->rotation.dims : 0};
-}
-
-static int64_t stored_row(row_order order, int64_t row) {
-    int64_t within = row % order.head_size;
-    if (within >= order.interleaved)
-        return row;
-    return row - within + within / 2 + within % 2 * (order.interleaved / 2);
-}
 
 static void convert_rows(void *context, int task, int thread) {
     (void)thread;
@@ -55,8 +34,7 @@ static void convert_rows(void *context, int task, int thread) {
     size_t size = tensor_row_size(job->source);
     for (int64_t row = task * TASK_ROWS; row < MIN((task + 1) * TASK_ROWS, job->row_count); row++) {
         uint8_t *out = job->out + row * size;
-        int64_t from = stored_row(job->order, job->first_row + row);
-        memmove(out, tensor_rows(job->source, from, 1, out), size);
+        memmove(out, tensor_rows(job->source, job->first_row + row, 1, out), size);
     }
 }
 
@@ -71,13 +49,12 @@ static bool write_bytes(exporter *self, const void *bytes, size_t size, brisk_er
     return true;
 }
 
-static bool write_matrix(exporter *self, const tensor *source, row_order order,
-                         brisk_error *error) {
+static bool write_matrix(exporter *self, const tensor *source, brisk_error *error) {
     size_t row_size = tensor_row_size(source);
     int64_t rows = tensor_row_count(source);
     int64_t step = MIN(SLAB_BYTES / row_size, SLAB_ROWS);
     for (int64_t first = 0; first < rows; first += step) {
-        slab_job job = {source, order, first, MIN(step, rows - first), self->slab};
+        slab_job job = {source, first, MIN(step, rows - first), self->slab};
         pool_run(self->workers, (int)DIV_UP(job.row_count, TASK_ROWS), convert_rows, &job);
         tensor_evict_rows(source, first, job.row_count);
         if (!write_bytes(self, self->slab, job.row_count * row_size, error))
@@ -86,15 +63,9 @@ static bool write_matrix(exporter *self, const tensor *source, row_order order,
     return true;
 }
 
-static bool write_vector(exporter *self, const tensor *source, row_order order,
-                         brisk_error *error) {
-    int64_t count = tensor_columns(source);
-    float *ordered = (float *)self->slab;
-    float *stored = ordered + count;
-    tensor_decode_row(source, 0, stored);
-    for (int64_t i = 0; i < count; i++)
-        ordered[i] = stored[stored_row(order, i)];
-    return write_bytes(self, ordered, count * sizeof *ordered, error);
+static bool write_vector(exporter *self, const tensor *source, brisk_error *error) {
+    tensor_decode_row(source, 0, (float *)self->slab);
+    return write_bytes(self, self->slab, tensor_columns(source) * sizeof(float), error);
 }
 
 // Norms and biases are F32 in GGUF.
@@ -122,9 +93,7 @@ static bool write_tensors(exporter *self, brisk_error *error) {
 
     for (size_t i = 0; i < weights->count; i++) {
         const tensor *source = weights->items[i].source;
-        row_order order = order_of(loaded, weights->items[i].id.role);
-        if (!(tensor_row_count(source) == 1 ? write_vector : write_matrix)(self, source, order,
-                                                                           error))
+        if (!(tensor_row_count(source) == 1 ? write_vector : write_matrix)(self, source, error))
             return false;
     }
     return !adds_divisors || write_bytes(self, rotation->divisors, pairs * sizeof(float), error);

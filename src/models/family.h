@@ -6,8 +6,7 @@
 typedef struct model_family {
     const char *name;         // config.json's model_type
     const char *architecture; // GGUF's general.architecture
-    // Folders always use ROPE_HALVES. Where this differs, converting reorders query and key rows.
-    rope_layout gguf_layout;
+    rope_layout layout;       // of its GGUF files; folders always hold ROPE_HALVES
     // Amends what decoder_config_read found. May be NULL.
     void (*configure)(const model_settings *source, decoder_config *config);
 } model_family;

@@ -4,5 +4,5 @@
 const model_family llama_family = {
     .name = "llama",
     .architecture = "llama",
-    .gguf_layout = ROPE_ADJACENT,
+    .layout = ROPE_ADJACENT,
 };

@@ -8,6 +8,6 @@ static void configure(const model_settings *source, decoder_config *config) {
 const model_family mistral_family = {
     .name = "mistral",
     .architecture = "llama",
-    .gguf_layout = ROPE_ADJACENT,
+    .layout = ROPE_ADJACENT,
     .configure = configure,
 };

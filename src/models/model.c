@@ -11,6 +11,18 @@ static int32_t trained_context(const decoder_config *config) {
     return MAX(config->context, (int32_t)MIN(stretched, MAX_CONTEXT_TOKENS));
 }
 
+// A folder's queries and keys are read in GGUF's order, so that a model sums in the same order, and
+// gives the same bits, in both formats.
+static void pair_rope_rows(model *loaded) {
+    for (size_t i = 0; i < loaded->weights.count; i++) {
+        const weight *used = &loaded->weights.items[i];
+        if (used->id.role == WEIGHT_QUERY || used->id.role == WEIGHT_KEY) {
+            used->source->head_rows = loaded->config.head_size;
+            used->source->paired_rows = loaded->config.rotation.dims;
+        }
+    }
+}
+
 static void build_plan(model *loaded, model_settings *source) {
     const model_family *family = family_identify(source);
     if (!family)
@@ -18,12 +30,14 @@ static void build_plan(model *loaded, model_settings *source) {
     loaded->definition = family;
     loaded->family = family->name;
     decoder_config *config = &loaded->config;
-    config->layout = settings_are_gguf(source) ? family->gguf_layout : ROPE_HALVES;
+    config->layout = family->layout;
     decoder_config_read(source, &loaded->weights, config);
     if (family->configure)
         family->configure(source, config);
     if (settings_ok(source))
         decoder_build(source, config, &loaded->weights, &loaded->forward);
+    if (family->layout == ROPE_ADJACENT && !settings_are_gguf(source))
+        pair_rope_rows(loaded);
 }
 
 static bool read_weights(model *loaded, brisk_error *error) {

@@ -22,13 +22,13 @@ static void configure_qwen3(const model_settings *source, decoder_config *config
 const model_family qwen2_family = {
     .name = "qwen2",
     .architecture = "qwen2",
-    .gguf_layout = ROPE_HALVES,
+    .layout = ROPE_HALVES,
     .configure = configure_qwen2,
 };
 
 const model_family qwen3_family = {
     .name = "qwen3",
     .architecture = "qwen3",
-    .gguf_layout = ROPE_HALVES,
+    .layout = ROPE_HALVES,
     .configure = configure_qwen3,
 };

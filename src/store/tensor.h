@@ -13,7 +13,16 @@ typedef struct tensor {
     int64_t dims[TENSOR_MAX_DIMS]; // fastest first, as in GGUF; unused ones are 1
     const uint8_t *data;           // in stored_type
     bool mapped;                   // data lies in a file mapping
+    // Unless 0: in each run of head_rows rows, readers get the two halves of the first paired_rows
+    // interleaved. In a vector, which must be of floats, the same goes for its values.
+    int head_rows;
+    int paired_rows;
 } tensor;
+
+// Whether readers get something other than the file's bytes.
+static inline bool tensor_is_converted(const tensor *source) {
+    return source->type != source->stored_type || source->paired_rows;
+}
 
 static inline int64_t tensor_columns(const tensor *source) {
     return source->dims[0];

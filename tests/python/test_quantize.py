@@ -95,15 +95,11 @@ def test_blocks_depend_on_neither_source_format_nor_threads(quantize, wide):
 
 
 def test_file_gives_the_logits_of_quantising_on_load(build_dir, quantize, wide):
-    folder, original = wide
     tokens = make_tokens(70)
-    path = quantize(original, "Q4_K_M")
-    on_load = run_logits(build_dir, original, tokens, "-q Q4_K_M")
-    assert np.array_equal(run_logits(build_dir, path, tokens), on_load)
-    assert logit_error(on_load, run_logits(build_dir, original, tokens)) > 0.05
-    # A llama folder orders each head's dimensions differently, so its sums round differently.
-    on_load = run_logits(build_dir, folder, tokens[:8], "-b ref -v f32 -q Q4_K_M")
-    assert logit_error(run_logits(build_dir, path, tokens[:8], "-b ref -v f32"), on_load) < 1e-4
+    from_file = run_logits(build_dir, quantize(wide[0], "Q4_K_M"), tokens)
+    for model in wide:
+        assert np.array_equal(run_logits(build_dir, model, tokens, "-q Q4_K_M"), from_file)
+    assert logit_error(from_file, run_logits(build_dir, wide[0], tokens)) > 0.05
 
 
 @pytest.mark.parametrize("write", [write_folder, write_gguf])
@@ -114,7 +110,7 @@ def test_settings_survive(build_dir, quantize, tmp_path, name, write):
         run_logits(build_dir, path, make_tokens(80), "-b ref -v f32")
         for path in (model, quantize(model, "F16"))
     )
-    assert logit_error(after, before) < 1e-4
+    assert np.array_equal(after, before)
 
 
 def test_text_metadata_survives(quantize, tmp_path):

@@ -100,7 +100,7 @@ static size_t strip_source_size(const matrix *weights) {
 }
 
 size_t matrix_pack_scratch_size(const matrix *weights) {
-    return weights->source->type == weights->source->stored_type ? 0 : strip_source_size(weights);
+    return tensor_is_converted(weights->source) ? strip_source_size(weights) : 0;
 }
 
 // One row's block, split.
