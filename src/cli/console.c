@@ -8,6 +8,8 @@
 #include "base/terminal.h"
 #include "base/utf8.h"
 
+enum { SMALLEST_SHOWN_BYTES = 1000000 };
+
 static brisk_log_level least_level;
 
 // The download being shown. Log lines come from any thread, so stderr's lock guards it.
@@ -42,11 +44,9 @@ void console_log(void *user, brisk_log_level level, const char *line) {
 }
 
 static void describe_progress(char *out, size_t size, uint64_t done, uint64_t total, double now) {
-    bool small = MAX(done, total) < 1000000;
-    double unit = small ? 1e3 : 1e6;
-    int length = total ? snprintf(out, size, "%3d%% of %.0f %s", (int)(done * 100.0 / total),
-                                  total / unit, small ? "kB" : "MB")
-                       : snprintf(out, size, "%.0f %s", done / unit, small ? "kB" : "MB");
+    int length =
+        total ? snprintf(out, size, "%3d%% of %.0f MB", (int)(done * 100.0 / total), total / 1e6)
+              : snprintf(out, size, "%.0f MB", done / 1e6);
     if (now - download.started > 0.5 && done > download.first_done)
         snprintf(out + length, size - (size_t)length, ", %.1f MB/s",
                  (done - download.first_done) / 1e6 / (now - download.started));
@@ -94,7 +94,7 @@ static void show_progress(const char *name, uint64_t done, uint64_t total) {
 
 bool console_progress(void *user, const char *file, uint64_t done, uint64_t total) {
     (void)user;
-    if (least_level > BRISK_LOG_INFO)
+    if (least_level > BRISK_LOG_INFO || MAX(done, total) < SMALLEST_SHOWN_BYTES)
         return true;
     char name[sizeof download.file];
     snprintf(name, sizeof name, "%s", file);

@@ -24,26 +24,27 @@ static size_t count_tokens(const conversation *history, const char *text, size_t
     return count;
 }
 
-// Returns the tokens that it frees.
-static size_t drop_oldest_turn(conversation *history) {
-    size_t tokens = history->turns[0].tokens;
-    turn_free(&history->turns[0]);
-    history->turn_count--;
-    memmove(history->turns, history->turns + 1, history->turn_count * sizeof(turn));
-    return tokens;
+static void drop_oldest_turns(conversation *history, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        turn_free(&history->turns[i]);
+    history->turn_count -= count;
+    memmove(history->turns, history->turns + count, history->turn_count * sizeof(turn));
+    log_warning("the context is full: dropped the %zu oldest turn%s", count, count == 1 ? "" : "s");
 }
 
 // Leaves room for an answer. A cut makes the rest be computed again, so each frees a good deal.
-static void make_room(conversation *history, const turn *next) {
+static size_t first_turn_to_keep(const conversation *history, const turn *next) {
     const char *system = history->given->system;
     size_t used = next->tokens + (system ? count_tokens(history, system, strlen(system)) : 0);
     for (size_t i = 0; i < history->turn_count; i++)
         used += history->turns[i].tokens;
     size_t context = (size_t)brisk_engine_info(history->engine)->context_tokens;
     if (used + MIN(context / 4, MAX_ANSWER_ROOM) <= context)
-        return;
-    while (history->turn_count > 0 && used > context / 2)
-        used -= drop_oldest_turn(history);
+        return 0;
+    size_t first = 0;
+    while (first < history->turn_count && used > context / 2)
+        used -= history->turns[first++].tokens;
+    return first;
 }
 
 static bool add_message(brisk_chat *chat, const char *role, const buffer *text,
@@ -51,19 +52,20 @@ static bool add_message(brisk_chat *chat, const char *role, const buffer *text,
     return brisk_chat_add(chat, role, text->data, text->length, error);
 }
 
-static bool fill_chat(const conversation *history, const turn *next, brisk_chat *chat,
+static bool fill_chat(const conversation *history, size_t first, const turn *next, brisk_chat *chat,
                       brisk_error *error) {
     const char *system = history->given->system;
     if (system && !brisk_chat_add(chat, "system", system, strlen(system), error))
         return false;
-    for (size_t i = 0; i < history->turn_count; i++)
+    for (size_t i = first; i < history->turn_count; i++)
         if (!add_message(chat, "user", &history->turns[i].question, error) ||
             !add_message(chat, "assistant", &history->turns[i].answer, error))
             return false;
     return add_message(chat, "user", &next->question, error);
 }
 
-static brisk_stream *submit(const conversation *history, const turn *next, brisk_error *error) {
+static brisk_stream *submit(const conversation *history, size_t first, const turn *next,
+                            brisk_error *error) {
     const settings *given = history->given;
     brisk_chat *chat = brisk_chat_new();
     if (!chat) {
@@ -78,24 +80,22 @@ static brisk_stream *submit(const conversation *history, const turn *next, brisk
         request.temperature = given->temperature;
     if (given->seed >= 0)
         request.seed = (uint64_t)given->seed;
-    brisk_stream *stream = fill_chat(history, next, chat, error)
+    brisk_stream *stream = fill_chat(history, first, next, chat, error)
                                ? brisk_submit(history->engine, &request, error)
                                : NULL;
     brisk_chat_free(chat);
     return stream;
 }
 
+// A question that does not fit even alone costs no history.
 static brisk_stream *submit_what_fits(conversation *history, const turn *next, brisk_error *error) {
-    size_t count_before = history->turn_count;
-    make_room(history, next);
+    size_t first = first_turn_to_keep(history, next);
     brisk_stream *stream;
-    while (!(stream = submit(history, next, error)) && error->status == BRISK_CONTEXT_EXCEEDED &&
-           history->turn_count > 0)
-        drop_oldest_turn(history);
-    size_t dropped = count_before - history->turn_count;
-    if (dropped > 0)
-        log_warning("the context is full: dropped the %zu oldest turn%s", dropped,
-                    dropped == 1 ? "" : "s");
+    while (!(stream = submit(history, first, next, error)) &&
+           error->status == BRISK_CONTEXT_EXCEEDED && first < history->turn_count)
+        first++;
+    if (stream && first > 0)
+        drop_oldest_turns(history, first);
     return stream;
 }
 

@@ -38,6 +38,7 @@ static void chat(conversation *history, editor *input) {
             continue;
         if (strcmp(message.data, "/exit") == 0)
             break;
+        interrupt_take(); // a late Ctrl-C was meant for the last answer
         brisk_error error;
         if (strcmp(message.data, "/clear") == 0)
             conversation_clear(history);

@@ -181,3 +181,13 @@ def test_chat_drops_old_turns_with_a_note(brisk, endless_model):
         assert all("8 generated" in screen for screen in shown)
         assert "dropped the" not in "".join(shown[:3])
         assert "dropped the" in "".join(shown)
+
+
+def test_chat_survives_a_question_that_cannot_fit(brisk, endless_model):
+    with chat(brisk, endless_model, "-c", 256, "-n", 8, "--seed", 1) as terminal:
+        terminal.type("Hello\n")
+        terminal.await_prompt()
+        terminal.type("x" * 300 + "\n")
+        shown = terminal.await_prompt()
+        assert "context length is 256" in shown
+        assert "dropped the" not in shown

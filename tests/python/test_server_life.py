@@ -6,6 +6,7 @@ import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 
 import openai
 import pytest
@@ -96,12 +97,19 @@ def test_key_guards_all_but_health_and_stays_out_of_the_log(brisk, tiny_model):
     with serve(brisk, tiny_model, "--api-key", "sesame", "--verbose") as server:
         assert server.ask("/health")[0] == 200
         assert server.ask("/v1/models")[0] == server.ask("/nothing")[0] == 401
-        request = {"model": "", "prompt": "private words", "max_tokens": 2}
+        request = {
+            "model": "",
+            "messages": [{"role": "user", "content": "private"}],
+            "max_tokens": 2,
+        }
         for wrong in ("sesam", "sesame2", "Sesame"):
-            with pytest.raises(openai.AuthenticationError, match="invalid_api_key"):
-                server.client(wrong).completions.create(**request)
-        assert server.client("sesame").completions.create(**request).usage.completion_tokens > 0
-        wait_until(lambda: "/v1/completions 200: " in server.log())
+            with pytest.raises(openai.AuthenticationError) as refusal:
+                server.client(wrong).chat.completions.create(**request)
+            assert refusal.value.code == "invalid_api_key"
+        assert (
+            server.client("sesame").chat.completions.create(**request).usage.completion_tokens > 0
+        )
+        wait_until(lambda: f"{CHAT} 200: " in server.log())
         assert "sesam" not in server.log()
         assert "private" not in server.log()
 
@@ -136,6 +144,24 @@ def test_port_in_use(brisk, tiny_model):
     assert result.returncode == 1
     (line,) = result.stderr.splitlines()
     assert f"port {port} on 127.0.0.1 is already in use" in line
+
+
+def test_loading_is_reported_as_unavailable(brisk, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    with socket.create_server(("127.0.0.1", 0)) as silent_hub:
+        silent_hub.settimeout(PATIENCE)
+        hub_url = f"http://127.0.0.1:{silent_hub.getsockname()[1]}"
+        environment = {"HF_ENDPOINT": hub_url, "HF_HOME": str(tmp_path)}
+        command = [brisk, "serve", "some/model", "--port", str(port)]
+        with subprocess.Popen(command, env=environment) as process, ExitStack() as stack:
+            stack.callback(process.kill)
+            stack.enter_context(silent_hub.accept()[0])
+            connection = stack.enter_context(closing(HTTPConnection("127.0.0.1", port)))
+            connection.request("GET", "/health")
+            response = connection.getresponse()
+            assert response.status == 503
+            assert json.load(response)["error"]["message"] == "Loading model"
 
 
 def assert_company_changes_no_bit(brisk, model, *flags):
