@@ -311,3 +311,12 @@ def test_mistyped_paths_do_not_reach_the_hub(hub):
         assert "no such file or folder" in hub.fail(path)
     assert hub.get("models") == Path("models")
     assert not hub.tokens
+
+
+def test_pull_prints_the_path_and_plain_progress(hub, brisk):
+    hub.files = {"m.gguf": WEIGHTS * 20}
+    environment = {"HF_ENDPOINT": hub.url, "HF_HOME": str(hub.home)}
+    result = subprocess.run([brisk, "pull", REPO], env=environment, capture_output=True, check=True)
+    assert Path(result.stdout.decode().strip()).read_bytes() == WEIGHTS * 20
+    assert b"downloading m.gguf: 100% of 2 MB" in result.stderr.splitlines()[-1]
+    assert not {*b"\r\x1b"} & {*result.stderr}
