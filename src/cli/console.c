@@ -2,6 +2,7 @@
 #include "cli/console.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdio.h>
 
 #include "base/clock.h"
@@ -12,7 +13,8 @@ enum { SMALLEST_SHOWN_BYTES = 1000000 };
 
 static brisk_log_level least_level;
 
-// The download being shown. Log lines come from any thread, so stderr's lock guards it.
+// Log lines come from any thread. This guards the download being shown.
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
     char file[256];
     uint64_t first_done; // a resumed download starts above 0
@@ -37,10 +39,10 @@ void console_log(void *user, brisk_log_level level, const char *line) {
     (void)user;
     if (level < least_level)
         return;
-    flockfile(stderr);
+    pthread_mutex_lock(&lock);
     end_progress_line();
     fprintf(stderr, "brisk: %s%s\n", level == BRISK_LOG_WARNING ? "warning: " : "", line);
-    funlockfile(stderr);
+    pthread_mutex_unlock(&lock);
 }
 
 static void describe_progress(char *out, size_t size, uint64_t done, uint64_t total, double now) {
@@ -99,9 +101,9 @@ bool console_progress(void *user, const char *file, uint64_t done, uint64_t tota
     char name[sizeof download.file];
     snprintf(name, sizeof name, "%s", file);
     utf8_make_printable(name);
-    flockfile(stderr);
+    pthread_mutex_lock(&lock);
     show_progress(name, done, total);
-    funlockfile(stderr);
+    pthread_mutex_unlock(&lock);
     return true;
 }
 

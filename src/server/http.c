@@ -101,15 +101,15 @@ static void send_refusal(exchange *call) {
 
 // ---- Admission ----
 
+// NULL if there is none.
 static const char *header(const exchange *call, const char *name) {
-    const char *value = MHD_lookup_connection_value(call->connection, MHD_HEADER_KIND, name);
-    return value ? value : "";
+    return MHD_lookup_connection_value(call->connection, MHD_HEADER_KIND, name);
 }
 
 static bool has_key(const exchange *call) {
     static const char scheme[] = "Bearer ";
     const char *given = header(call, "Authorization");
-    if (strncasecmp(given, scheme, strlen(scheme)) != 0)
+    if (!given || strncasecmp(given, scheme, strlen(scheme)) != 0)
         return false;
     given += strlen(scheme);
     given += strspn(given, " ");
@@ -122,7 +122,8 @@ static bool has_key(const exchange *call) {
 }
 
 static uint64_t declared_length(const exchange *call) {
-    return strtoull(header(call, "Content-Length"), NULL, 10);
+    const char *length = header(call, "Content-Length");
+    return length ? strtoull(length, NULL, 10) : 0;
 }
 
 static void refuse_size(exchange *call) {
@@ -204,7 +205,7 @@ enum MHD_Result http_on_request(void *site, struct MHD_Connection *connection, c
         call = *state = exchange_open(site, connection, method, path);
         if (!call)
             return MHD_NO;
-        bool client_waits = *header(call, "Expect") != '\0';
+        bool client_waits = header(call, "Expect") != NULL;
         if (call->status == 0 || (!client_waits && declared_length(call) <= MAX_DISCARDED_BYTES))
             return MHD_YES;
     } else if (*upload_size > 0) {
