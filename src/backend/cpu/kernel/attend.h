@@ -158,10 +158,18 @@ static void attend(const attention_tile *tile) {
     for (int piece = 0; piece < tile->piece_count; piece++)
         work.slots[piece] =
             visible_slots(&tile->pieces[piece], tile->from[0], tile->to[tile->query_count - 1]);
-    UNROLL for (int queries = 1; queries <= TILE_QUERIES; queries++) {
-        if (queries == tile->query_count)
-            attend_queries(tile, queries, &work);
-    }
+    if (tile->query_count == 1)
+        attend_queries(tile, 1, &work);
+    else if (tile->query_count == 2)
+        attend_queries(tile, 2, &work);
+    else if (tile->query_count == 3)
+        attend_queries(tile, 3, &work);
+    else if (tile->query_count == 4)
+        attend_queries(tile, 4, &work);
+    else if (tile->query_count == 5)
+        attend_queries(tile, 5, &work);
+    else
+        attend_queries(tile, TILE_QUERIES, &work);
 }
 
 static void merge(float *total, const float *next, int size) {

@@ -136,10 +136,12 @@ ALWAYS_INLINE void run_direct(layout shape, int token_count, tile work) {
     KEEP_ROLLED for (; left >= DIRECT_TOKENS; left -= DIRECT_TOKENS) {
         run_tile((variant){shape, DIRECT_TOKENS, false, false}, &work);
     }
-    UNROLL for (int tokens = 1; tokens < DIRECT_TOKENS; tokens++) {
-        if (left == tokens)
-            run_tile((variant){shape, tokens, false, false}, &work);
-    }
+    if (DIRECT_TOKENS > 3 && left == 3)
+        run_tile((variant){shape, 3, false, false}, &work);
+    else if (DIRECT_TOKENS > 2 && left == 2)
+        run_tile((variant){shape, 2, false, false}, &work);
+    else if (DIRECT_TOKENS > 1 && left == 1)
+        run_tile((variant){shape, 1, false, false}, &work);
 }
 
 ALWAYS_INLINE void multiply_quantised(layout shape, const strip_product *product) {
