@@ -1,13 +1,12 @@
 #include "base/pool.h"
 
-#include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/thread.h"
 
 // A waiter spins, then offers its core to other threads, then sleeps. The second stage is long
 // enough to span the sampling between two steps.
@@ -132,22 +131,6 @@ void pool_run(pool *workers, int task_count, pool_task *run, void *context) {
     counter_await(&workers->tasks_done, target);
 }
 
-// Signals are the application's, so the threads start with all of them blocked.
-static int start_threads(pool *workers) {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int failure = 0;
-    while (!failure && workers->threads_started + 1 < workers->thread_count) {
-        worker *next = &workers->workers[workers->threads_started + 1];
-        next->owner = workers;
-        failure = pthread_create(&next->thread, NULL, work, next);
-        workers->threads_started += !failure;
-    }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return failure;
-}
-
 pool *pool_new(int threads, brisk_error *error) {
     size_t size = sizeof(pool) + (size_t)threads * sizeof(worker);
     pool *workers = aligned_alloc(CACHE_LINE, size);
@@ -162,12 +145,13 @@ pool *pool_new(int threads, brisk_error *error) {
         pthread_mutex_init(&counters[i]->lock, NULL);
         pthread_cond_init(&counters[i]->grown, NULL);
     }
-    int failure = start_threads(workers);
-    if (failure) {
-        error_set(error, BRISK_OUT_OF_MEMORY, "cannot start %d threads: %s; ask for fewer", threads,
-                  strerror(failure));
-        pool_free(workers);
-        return NULL;
+    for (int i = 1; i < threads; i++, workers->threads_started++) {
+        worker *next = &workers->workers[i];
+        next->owner = workers;
+        if (!thread_start(&next->thread, "brisk-compute", work, next, error)) {
+            pool_free(workers);
+            return NULL;
+        }
     }
     return workers;
 }

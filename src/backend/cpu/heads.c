@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "backend/cpu/state.h"
+#include "plan/rope.h"
 
 enum { ROWS_PER_TASK = 32 }; // half a page: one cache line of each key dimension
 
@@ -48,12 +49,7 @@ void heads_place_rows(cpu_state *cpu) {
 }
 
 static void compute_turns(const rope *rotation, int64_t position, float *turns) {
-    int pairs = rotation->dims / 2;
-    for (int i = 0; i < pairs; i++) {
-        double angle = (double)position * rotation->frequencies[i];
-        turns[i] = (float)cos(angle) * rotation->magnitude;
-        turns[pairs + i] = (float)sin(angle) * rotation->magnitude;
-    }
+    rope_turns(rotation, position, turns, turns + rotation->dims / 2);
 }
 
 static float *row_turns(const cpu_state *cpu, int row) {

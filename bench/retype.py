@@ -1,0 +1,61 @@
+#!/usr/bin/env python3
+"""Copy a GGUF with its layers' matrices replaced by random blocks of one type, for timing.
+
+Speed depends on shapes and block formats, not on what the weights learned, and real quantisers
+take hours over the smallest types. The embedding and output matrices are kept as they are.
+"""
+
+import argparse
+
+import gguf
+import numpy as np
+from numpy.typing import NDArray
+
+DISTINCT_BLOCKS = 4096
+
+
+def tame_blocks(kind: gguf.GGMLQuantizationType, rng: np.random.Generator) -> NDArray[np.uint8]:
+    """Blocks whose weights are about as large as trained ones."""
+    values, size = gguf.GGML_QUANT_SIZES[kind]
+    if values == 1:
+        weights = rng.normal(0, 0.02, (DISTINCT_BLOCKS, 1)).astype(np.float32)
+        return np.asarray(gguf.quantize(weights, kind)).view(np.uint8)
+    found = np.empty((0, size), np.uint8)
+    while len(found) < DISTINCT_BLOCKS:
+        blocks = rng.integers(0, 256, (8 * DISTINCT_BLOCKS, size), np.uint8)
+        with np.errstate(all="ignore"):
+            spread = np.sqrt(np.square(gguf.dequantize(blocks, kind)).mean(axis=1))
+        found = np.concatenate([found, blocks[(spread > 0.005) & (spread < 0.05)]])
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source")
+    parser.add_argument("type", choices=[kind.name for kind in gguf.GGMLQuantizationType])
+    parser.add_argument("out")
+    args = parser.parse_args()
+    kind = gguf.GGMLQuantizationType[args.type]
+    rng = np.random.default_rng(0)
+    blocks = tame_blocks(kind, rng)
+
+    reader = gguf.GGUFReader(args.source)
+    writer = gguf.GGUFWriter(args.out, reader.fields["general.architecture"].contents())
+    for name, field in reader.fields.items():
+        if not name.startswith("GGUF.") and name != "general.architecture":
+            writer.add_key_value(name, field.contents(), field.types[0], field.types[-1])
+    for tensor in reader.tensors:
+        if tensor.name.startswith("blk.") and len(tensor.shape) == 2:
+            count = tensor.n_elements // gguf.GGML_QUANT_SIZES[kind][0]
+            picked = np.take(blocks, rng.integers(0, len(blocks), count, np.uint16), axis=0)
+            writer.add_tensor(tensor.name, picked.reshape(int(tensor.shape[1]), -1), raw_dtype=kind)
+        else:
+            writer.add_tensor(tensor.name, tensor.data, raw_dtype=tensor.tensor_type)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+if __name__ == "__main__":
+    main()
