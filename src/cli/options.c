@@ -80,11 +80,19 @@ static const option options[] = {
 };
 // clang-format on
 
+static bool option_is_named(const option *entry, const char *name) {
+    for (int i = 0; i < MAX_NAMES; i++) {
+        const char *known = entry->names[i];
+        if (known && strcmp(known, name) == 0)
+            return true;
+    }
+    return false;
+}
+
 static const option *option_find(unsigned groups, const char *name) {
     for (const option *entry = options; entry < options + COUNT_OF(options); entry++)
-        for (int i = 0; (entry->groups & groups) && i < MAX_NAMES && entry->names[i]; i++)
-            if (strcmp(entry->names[i], name) == 0)
-                return entry;
+        if ((entry->groups & groups) && option_is_named(entry, name))
+            return entry;
     return NULL;
 }
 

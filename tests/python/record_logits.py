@@ -37,7 +37,10 @@ def compute_logits(model: str | Path, tokens: list[int]) -> NDArray[np.float32]:
 
 def record_tiny() -> dict[str, Any]:
     tokens = tiny_models.make_tokens(TINY_ROWS[-1] + 1)
-    record: dict[str, Any] = {"tokens": np.int32(tokens), "rows": np.int32(TINY_ROWS)}
+    record: dict[str, Any] = {
+        "tokens": np.array(tokens, np.int32),
+        "rows": np.array(TINY_ROWS, np.int32),
+    }
     for name, config in tiny_models.CONFIGS.items():
         with tempfile.TemporaryDirectory() as folder:
             tiny_models.write_folder(Path(folder), config)
@@ -47,7 +50,7 @@ def record_tiny() -> dict[str, Any]:
 
 def record_real() -> dict[str, Any]:
     """For each row, keeps the 16 likeliest tokens and 32 spread evenly over the other ranks."""
-    tokenizer = transformers.AutoTokenizer.from_pretrained(REAL_MODEL)
+    tokenizer: Any = transformers.AutoTokenizer.from_pretrained(REAL_MODEL)
     tokens = tokenizer.apply_chat_template(REAL_CHAT, return_dict=True)["input_ids"]
     logits = compute_logits(REAL_MODEL, tokens)
     ranks = [*range(16), *np.linspace(16, logits.shape[1] - 1, 32, dtype=int)]
