@@ -26,7 +26,8 @@ REAL_CHAT = [
 
 
 def compute_logits(model: str | Path, tokens: list[int]) -> NDArray[np.float32]:
-    loaded, report = transformers.AutoModelForCausalLM.from_pretrained(
+    factory: Any = transformers.AutoModelForCausalLM
+    loaded, report = factory.from_pretrained(
         model, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
     )
     if any(report.values()):
@@ -56,7 +57,7 @@ def record_real() -> dict[str, Any]:
     ranks = [*range(16), *np.linspace(16, logits.shape[1] - 1, 32, dtype=int)]
     ids = np.argsort(-logits)[:, ranks]
     return {
-        "tokens": np.int32(tokens),
+        "tokens": np.array(tokens, np.int32),
         "ids": ids.astype(np.uint16),
         "logits": np.take_along_axis(logits, ids, axis=1),
     }
