@@ -191,7 +191,7 @@ bool options_parse(unsigned groups, int count, char **arguments, settings *out,
 void options_print(unsigned groups, FILE *out) {
     for (const option *entry = options; entry < options + COUNT_OF(options); entry++) {
         // Of two options with one name, a command gets the first.
-        if (entry != option_find(groups | OPTIONS_GENERAL, entry->names[0]))
+        if (!entry->names[0] || entry != option_find(groups | OPTIONS_GENERAL, entry->names[0]))
             continue;
         bool two = entry->names[1] && entry->names[0][1] != '-';
         char usage[64];
