@@ -8,12 +8,13 @@ same round, and the table gives the medians over the rounds. Run nothing else me
 import argparse
 import json
 import statistics
-import subprocess
 import sys
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+
+from programs import run
 
 
 class Load(NamedTuple):
@@ -52,13 +53,6 @@ class Peer:
         rows = [line.split("|") for line in lines if line.startswith("|")]
         cells = dict(zip((name.strip() for name in rows[0]), rows[-1], strict=True))
         return Speed(float(cells["S_PP t/s"]), float(cells["S_TG t/s"]))
-
-
-def run(command: list[str]) -> subprocess.CompletedProcess[str]:
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
-    if done.returncode != 0:
-        sys.exit(f"{' '.join(command)} failed:\n{done.stderr[-2000:]}")
-    return done
 
 
 def time_brisk(args: argparse.Namespace, model: Path, load: Load) -> tuple[Speed, float | None]:

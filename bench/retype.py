@@ -9,6 +9,7 @@ import argparse
 
 import gguf
 import numpy as np
+from gguf_rewrite import Replacement, rewrite
 from numpy.typing import NDArray
 
 DISTINCT_BLOCKS = 4096
@@ -39,22 +40,14 @@ def main() -> None:
     rng = np.random.default_rng(0)
     blocks = tame_blocks(kind, rng)
 
-    reader = gguf.GGUFReader(args.source)
-    writer = gguf.GGUFWriter(args.out, reader.fields["general.architecture"].contents())
-    for name, field in reader.fields.items():
-        if not name.startswith("GGUF.") and name != "general.architecture":
-            writer.add_key_value(name, field.contents(), field.types[0], field.types[-1])
-    for tensor in reader.tensors:
-        if tensor.name.startswith("blk.") and len(tensor.shape) == 2:
-            count = tensor.n_elements // gguf.GGML_QUANT_SIZES[kind][0]
-            picked = np.take(blocks, rng.integers(0, len(blocks), count, np.uint16), axis=0)
-            writer.add_tensor(tensor.name, picked.reshape(int(tensor.shape[1]), -1), raw_dtype=kind)
-        else:
-            writer.add_tensor(tensor.name, tensor.data, raw_dtype=tensor.tensor_type)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    def retype(tensor: gguf.ReaderTensor) -> Replacement:
+        if not tensor.name.startswith("blk.") or len(tensor.shape) < 2:
+            return tensor.data, tensor.tensor_type
+        count = tensor.n_elements // gguf.GGML_QUANT_SIZES[kind][0]
+        picked = np.take(blocks, rng.integers(0, len(blocks), count, np.uint16), axis=0)
+        return picked.reshape(int(tensor.shape[1]), -1), kind
+
+    rewrite(gguf.GGUFReader(args.source), args.out, retype, {})
 
 
 if __name__ == "__main__":
