@@ -5,6 +5,7 @@
 
 #include "backend/backends.h"
 #include "base/clock.h"
+#include "base/cpu_features.h"
 #include "engine/report.h"
 #include "engine/sized.h"
 #include "store/hub.h"
@@ -71,6 +72,7 @@ static bool load_model(brisk_engine *engine, const char *name, const brisk_optio
 static bool start(brisk_engine *engine, const backend_class *class, backend_config *config,
                   startup_report *report, brisk_error *error) {
     const model *loaded = engine->loaded;
+    report->cpu_features = cpu_features();
     report->cpus = machine_probe_cpus();
     report->available_memory = machine_available_memory();
     if (config->threads == 0)

@@ -11,13 +11,17 @@ static void report_model(const startup_report *report) {
 }
 
 static void report_device(const startup_report *report) {
-    const char *asked = report->options->kernels;
-    log_info("device: %s, with %s kernels (%s)", report->info->device, report->info->kernels,
+    const char *kernels = report->info->kernels;
+    log_info("device: %s, with %s kernels (%s)", report->info->device, kernels,
              report->kernels_reason);
-    if (asked && (strcmp(asked, "scalar") == 0 || strcmp(asked, "reference") == 0))
+    bool scalar = strcmp(kernels, "scalar") == 0;
+    if (scalar && report->cpu_features == 0)
+        log_warning("this CPU has neither AVX2 nor NEON, so brisk will be many times slower than "
+                    "usual; in a virtual machine, pass the host's CPU type through");
+    else if (scalar || strcmp(kernels, "reference") == 0)
         log_warning("the %s kernels use no vector instructions and are many times slower; leave "
                     "the kernels unset to get the best for this CPU",
-                    asked);
+                    kernels);
 }
 
 static void report_threads(const startup_report *report) {

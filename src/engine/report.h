@@ -10,6 +10,7 @@ typedef struct startup_report {
     const brisk_info *info;
     const model *loaded;
     const char *kernels_reason;
+    unsigned cpu_features;
     machine_cpus cpus;
     uint64_t available_memory;
     fit_result fit;

@@ -2,7 +2,9 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "base/cpu_features.h"
 #include "engine/engine.h"
+#include "engine/report.h"
 #include "support/byte_model.h"
 #include "support/check.h"
 #include "support/fake_backend.h"
@@ -226,6 +228,33 @@ static void keep_line(void *user, brisk_log_level level, const char *line) {
     buffer_printf(user, "%s%s\n", level == BRISK_LOG_WARNING ? "warning: " : "", line);
 }
 
+static void expect_slowness_warning(const brisk_engine *engine, const char *kernels,
+                                    unsigned features, const char *expected) {
+    brisk_info info = engine->info;
+    info.kernels = kernels;
+    buffer log = {0};
+    brisk_set_log(keep_line, &log);
+    report_startup(&(startup_report){.options = &(brisk_options){0},
+                                     .info = &info,
+                                     .loaded = engine->loaded,
+                                     .kernels_reason = "",
+                                     .cpu_features = features,
+                                     .cpus.threads = info.threads});
+    brisk_set_log(NULL, NULL);
+    if (expected)
+        assert_contains(log.data, expected);
+    else
+        assert_null(strstr(log.data, "warning"));
+    buffer_free(&log);
+}
+
+static void slow_kernels_get_advice_that_suits_the_cpu(void **state) {
+    expect_slowness_warning(*state, "scalar", 0, "warning: this CPU has neither AVX2 nor NEON");
+    expect_slowness_warning(*state, "scalar", CPU_AVX2, "leave the kernels unset");
+    expect_slowness_warning(*state, "reference", 0, "leave the kernels unset");
+    expect_slowness_warning(*state, "avx2", CPU_AVX2, NULL);
+}
+
 static void start_up_says_what_it_chose_and_warns(void **state) {
     (void)state;
     buffer log = {0};
@@ -266,6 +295,7 @@ int main(void) {
         ENGINE_TEST(failures_end_the_request_and_leave_no_bad_pages),
         ENGINE_TEST(tokens_go_to_ids_and_back),
         cmocka_unit_test(start_up_says_what_it_chose_and_warns),
+        ENGINE_TEST(slow_kernels_get_advice_that_suits_the_cpu),
     };
     return cmocka_run_group_tests(tests, write_model, remove_model);
 }
