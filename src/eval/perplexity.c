@@ -115,7 +115,7 @@ static perplexity_result summarize(const measurement *self, int32_t windows) {
     };
 }
 
-static bool score_windows(measurement *self, token_list *tokens, int32_t bos,
+static bool score_windows(measurement *self, token_list *tokens, const tokenizer *vocabulary,
                           perplexity_result *result, brisk_error *error) {
     const perplexity_options *options = self->options;
     size_t most = options->max_windows ? options->max_windows : INT32_MAX;
@@ -123,8 +123,8 @@ static bool score_windows(measurement *self, token_list *tokens, int32_t bos,
     for (int32_t i = 0; i < windows; i++) {
         int32_t *window = tokens->ids + (size_t)i * options->window_tokens;
         // A model that was trained with BOS needs one at the start of every context.
-        if (tokens->ids[0] == bos)
-            window[0] = bos;
+        if (tokenizer_adds_bos(vocabulary))
+            window[0] = tokenizer_bos(vocabulary);
         if (!score_window(self, window, error))
             return false;
         *result = summarize(self, i + 1);
@@ -200,7 +200,7 @@ bool perplexity_measure(const model *tested, const model *reference, const char 
     bool ok = check_request(tested, reference, options->window_tokens, error) &&
               tokenize_text(tested, text, length, options->window_tokens, &tokens, error) &&
               open_runners(&self, tested, reference, error) &&
-              score_windows(&self, &tokens, tokenizer_bos(tested->vocabulary), result, error);
+              score_windows(&self, &tokens, tested->vocabulary, result, error);
     runner_close(&self.tested);
     runner_close(&self.reference);
     free(tokens.ids);

@@ -86,6 +86,10 @@ int32_t tokenizer_bos(const tokenizer *vocabulary) {
     return vocabulary->bos;
 }
 
+bool tokenizer_adds_bos(const tokenizer *vocabulary) {
+    return vocabulary->adds_bos;
+}
+
 int32_t tokenizer_eos(const tokenizer *vocabulary) {
     return vocabulary->eos;
 }

@@ -36,6 +36,8 @@ bool tokenizer_is_control(const tokenizer *vocabulary, int32_t token);
 bool tokenizer_is_end(const tokenizer *vocabulary, int32_t token);
 // Whether encoding puts a space before the text, which a reply's first token then carries.
 bool tokenizer_adds_space(const tokenizer *vocabulary);
+// Whether the model wants BOS at the start of a prompt.
+bool tokenizer_adds_bos(const tokenizer *vocabulary);
 // -1 if the model has none.
 int32_t tokenizer_bos(const tokenizer *vocabulary);
 int32_t tokenizer_eos(const tokenizer *vocabulary);
