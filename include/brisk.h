@@ -225,8 +225,9 @@ BRISK_API brisk_stream *brisk_submit(brisk_engine *engine, const brisk_request *
 // a slow reader pauses only its own request.
 BRISK_API const brisk_event *brisk_stream_next(brisk_stream *stream, int timeout_ms);
 // For event loops: after brisk_stream_next has returned NULL, notify is called once, on the
-// engine's thread, when there is an event. It must be quick and must not call into brisk. It is
-// never called after brisk_stream_close has returned.
+// engine's thread, when there is an event. Set it before the first read. It must be quick and must
+// not call into brisk. This function and brisk_stream_close wait for a call that is under way, so
+// hold no lock there that notify takes; it is never called after the close has returned.
 BRISK_API void brisk_stream_set_notify(brisk_stream *stream, void (*notify)(void *user),
                                        void *user);
 // Stops the request within one step. Any thread may call it while the stream is open.
