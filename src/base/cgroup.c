@@ -163,16 +163,6 @@ double cgroup_cpu_quota(const char *root) {
     return tightest;
 }
 
-double cgroup_throttled_seconds(const char *root) {
-    double longest = 0;
-    group place;
-    for (bool more = group_find(root, "cpu", &place); more; more = group_climb(&place))
-        longest = fmax(longest, place.version_1
-                                    ? number_or(&place, "cpu.stat", "throttled_time ", 0) / 1e9
-                                    : number_or(&place, "cpu.stat", "throttled_usec ", 0) / 1e6);
-    return longest;
-}
-
 static double own_memory_room(const group *place) {
     bool old = place->version_1;
     // Past memory.high the group is not killed, but it is slowed to a crawl.

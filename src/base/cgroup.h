@@ -6,8 +6,6 @@
 
 // CPUs' worth of time; 0 for no limit.
 double cgroup_cpu_quota(const char *root);
-// How long the quota has held the group back so far.
-double cgroup_throttled_seconds(const char *root);
 // Bytes left under the tightest limit, counting file cache as free; UINT64_MAX for no limit.
 uint64_t cgroup_memory_room(const char *root);
 

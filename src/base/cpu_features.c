@@ -20,7 +20,7 @@ static bool has_all(unsigned bits, unsigned wanted) {
 }
 
 unsigned cpu_features(void) {
-    enum { YMM_STATE = 0x06, ZMM_STATE = 0xE6, AVX_VNNI_BIT = 1 << 4, AVX512_BF16_BIT = 1 << 5 };
+    enum { YMM_STATE = 0x06, ZMM_STATE = 0xE6, AVX_VNNI_BIT = 1 << 4 };
     if (!has_all(read_leaf(1, 0).ecx, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C))
         return 0;
     unsigned saved_state, high_state;
@@ -33,7 +33,7 @@ unsigned cpu_features(void) {
     unsigned features = CPU_AVX2 | (newer & AVX_VNNI_BIT ? CPU_AVX_VNNI : 0);
     if (has_all(saved_state, ZMM_STATE) && extended.ecx & bit_AVX512VNNI &&
         has_all(extended.ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL))
-        features |= CPU_AVX512_VNNI | (newer & AVX512_BF16_BIT ? CPU_AVX512_BF16 : 0);
+        features |= CPU_AVX512_VNNI;
     return features | (read_leaf(0, 0).ebx == signature_AMD_ebx ? CPU_AMD : 0);
 }
 

@@ -5,11 +5,11 @@ enum {
     CPU_AVX2 = 1 << 0, // with FMA and F16C
     CPU_AVX_VNNI = 1 << 1,
     CPU_AVX512_VNNI = 1 << 2, // with F, BW, DQ and VL
-    CPU_AVX512_BF16 = 1 << 3,
-    CPU_AMD = 1 << 4,
-    CPU_NEON = 1 << 5,
-    CPU_DOTPROD = 1 << 6,
-    CPU_I8MM = 1 << 7,
+    CPU_AMD = 1 << 3,
+    CPU_NEON = 1 << 4,
+    CPU_DOTPROD = 1 << 5,
+    CPU_I8MM = 1 << 6,
 };
 
+// 0 on a CPU that no vector kernels can run on.
 unsigned cpu_features(void);

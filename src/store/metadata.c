@@ -62,10 +62,6 @@ bool store_int(const store *files, const char *key, int64_t *out) {
     return meta_int_at(find_scalar(files, key), 0, out);
 }
 
-bool store_float(const store *files, const char *key, double *out) {
-    return meta_float_at(find_scalar(files, key), 0, out);
-}
-
 const char *store_string(const store *files, const char *key) {
     const meta_value *value = find_scalar(files, key);
     return value && value->type == META_STRING ? ((const text_view *)value->items)->data : NULL;

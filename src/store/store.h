@@ -64,9 +64,8 @@ const meta_value *store_meta(const store *files, const char *key);
 bool meta_int_at(const meta_value *value, size_t index, int64_t *out);
 bool meta_float_at(const meta_value *value, size_t index, double *out);
 
-bool store_int(const store *files, const char *key, int64_t *out);  // integers and booleans
-bool store_float(const store *files, const char *key, double *out); // any number
-const char *store_string(const store *files, const char *key);      // terminated
+bool store_int(const store *files, const char *key, int64_t *out); // integers and booleans
+const char *store_string(const store *files, const char *key);     // terminated
 
 // ---- A folder's other files. One that is absent, as all are for GGUF, sets *out to NULL. ----
 

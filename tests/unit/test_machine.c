@@ -109,8 +109,6 @@ static void obeys_the_tightest_ancestor(void **state) {
     put("cg/cpu.max", "500000 100000\n");
     put("cpu.max", "100000 100000\n"); // above the mount point
     expect_threads("0-15", 3, "cgroup");
-    put("cg/pod/cpu.stat", "nr_throttled 7\nthrottled_usec 2500000\n");
-    assert_float_equal(cgroup_throttled_seconds(root), 2.5, 1e-6);
 }
 
 static void reads_a_version_1_quota(void **state) {
@@ -121,8 +119,6 @@ static void reads_a_version_1_quota(void **state) {
     expect_threads("0-15", 4, "cgroup");
     put("cg/cpu/cpu.cfs_quota_us", "-1\n");
     expect_threads("0-15", 8, "physical core");
-    put("cg/cpu/cpu.stat", "throttled_time 1500000000\n");
-    assert_float_equal(cgroup_throttled_seconds(root), 1.5, 1e-6);
 }
 
 static void leaves_out_little_cores(void **state) {
