@@ -87,9 +87,14 @@ ALWAYS_INLINE int scale_bytes(layout shape) {
     return shape.has_min ? 4 : 2;
 }
 
+// Whether a group's scale and min are the low and the high half of one byte.
+ALWAYS_INLINE bool has_nibble_factors(layout shape) {
+    return shape.bits == 2;
+}
+
 ALWAYS_INLINE int block_header_bytes(layout shape) {
-    int groups = BLOCK_COLUMNS / shape.group;
-    return shape.nested ? scale_bytes(shape) + groups * (shape.has_min ? 2 : 1) : 0;
+    int factor_bytes = shape.has_min && !has_nibble_factors(shape) ? 2 : 1;
+    return shape.nested ? scale_bytes(shape) + BLOCK_COLUMNS / shape.group * factor_bytes : 0;
 }
 
 ALWAYS_INLINE int chunk_header_bytes(layout shape) {

@@ -69,7 +69,11 @@ ALWAYS_INLINE floats weight_factor(variant kind, weight_group group, bool min, i
         const uint8_t *halves = chunk_of(shape, group) + half_at;
         return shape.bf16_scale ? load_bf16(halves) : load_f16(halves);
     }
-    int row = scale_bytes(shape) + min * (BLOCK_COLUMNS / shape.group) + group_index(shape, group);
-    return load_f16(group.block + half_at) *
-           to_floats(load_i8(group.block + row * STRIP_ROWS + vector * LANES));
+    int row = scale_bytes(shape) + group_index(shape, group);
+    if (min && !has_nibble_factors(shape))
+        row += BLOCK_COLUMNS / shape.group;
+    ints factors = load_i8(group.block + row * STRIP_ROWS + vector * LANES);
+    if (has_nibble_factors(shape))
+        factors = (min ? factors >> 4 : factors) & 15;
+    return load_f16(group.block + half_at) * to_floats(factors);
 }
