@@ -15,14 +15,19 @@ C_FILES = $(shell find $(wildcard include src tests bench examples) -name '*.[ch
 TYPED_PYTHON = $(shell find $(wildcard tests bench examples scripts) -name '*.py' \
                  ! -name 'test_*.py' ! -name conftest.py)
 CONFIGURE = cmake -S . -B $(BUILD) -G Ninja $(CMAKE_ARGS)
+CONFIGURE_CHECKER = cmake -S tests/kernels -G Ninja -DCMAKE_C_COMPILER=clang
+CONFIGURE_SIMDE = $(CONFIGURE_CHECKER) -B $(BUILD)-simde
+CONFIGURE_ARM = $(CONFIGURE_CHECKER) -B $(BUILD)-arm -DCMAKE_SYSTEM_NAME=Linux \
+                -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_C_COMPILER_TARGET=aarch64-linux-gnu
+TIDY = clang-tidy --quiet --extra-arg=-fno-caret-diagnostics
 
-.PHONY: all run test lint format clean
+.PHONY: all run test test-emulated lint format clean
 .NOTPARALLEL:
 
 all:
 	@scripts/packages check build
 	@test -f $(BUILD)/build.ninja -a -z "$(CMAKE_ARGS)" || $(CONFIGURE)
-	cmake --build $(BUILD) --target brisk
+	cmake --build $(BUILD) --target brisk brisk_shared
 
 run:
 	@scripts/packages install build
@@ -37,8 +42,18 @@ test:
 	cd $(BUILD) && ctest --output-on-failure --no-tests=error $(CTEST_ARGS)
 	BRISK_BUILD_DIR=$(BUILD) $(VENV)/bin/pytest -q $(PYTEST_ARGS)
 
+# On an x86 machine with AVX2: the kernel sets that it may lack, and Arm's.
+test-emulated:
+	@scripts/packages install build emulate
+	$(CONFIGURE_SIMDE)
+	cmake --build $(BUILD)-simde
+	$(BUILD)-simde/check_kernels avx-vnni avx512 avx512-zen
+	$(CONFIGURE_ARM)
+	cmake --build $(BUILD)-arm
+	qemu-aarch64 -cpu max $(BUILD)-arm/check_kernels neon neon-dotprod neon-i8mm
+
 lint:
-	@scripts/packages install build test lint
+	@scripts/packages install build test lint emulate
 	@$(MAKE) --no-print-directory -s $(VENV)/requirements.txt
 	@echo clang-format; clang-format --dry-run --Werror $(C_FILES)
 	$(VENV)/bin/ruff check .
@@ -46,8 +61,11 @@ lint:
 	$(VENV)/bin/mypy $(TYPED_PYTHON)
 	$(CONFIGURE) -DBRISK_TESTS=ON
 	sed -n 's/^ *"file": "\(.*\)",\{0,1\}$$/\1/p' $(BUILD)/compile_commands.json | sort -u | \
-	  xargs -d '\n' -n 4 -P "$$(nproc)" clang-tidy -p $(BUILD) --quiet \
-	  --extra-arg=-fno-caret-diagnostics
+	  xargs -d '\n' -n 4 -P "$$(nproc)" $(TIDY) -p $(BUILD)
+	$(CONFIGURE_SIMDE)
+	$(TIDY) -p $(BUILD)-simde src/backend/cpu/isa/avx512.c
+	$(CONFIGURE_ARM)
+	$(TIDY) -p $(BUILD)-arm src/backend/cpu/isa/neon*.c src/base/cpu_features.c
 
 format:
 	@scripts/packages install test lint
@@ -57,7 +75,7 @@ format:
 	$(VENV)/bin/ruff format .
 
 clean:
-	rm -rf $(BUILD)
+	rm -rf $(BUILD) $(BUILD)-simde $(BUILD)-arm
 
 # The copy records what has been installed.
 $(VENV)/requirements.txt: tests/requirements.txt

@@ -131,8 +131,9 @@ ALWAYS_INLINE void pack_block(const matrix *weights, layout shape, const row_blo
         int8_t *factors = (int8_t *)block + scale_bytes(shape) * step + row;
         ((uint16_t *)block)[row] = parts->scales[0];
         for (int g = 0; g < groups; g++)
-            factors[g * step] = (int8_t)(parts->group_scales[g] |
-                                         (has_nibble_factors(shape) ? parts->group_mins[g] << 4 : 0));
+            factors[g * step] =
+                (int8_t)(parts->group_scales[g] |
+                         (has_nibble_factors(shape) ? parts->group_mins[g] << 4 : 0));
         if (shape.has_min)
             ((uint16_t *)block)[step + row] = parts->mins[0];
         for (int g = 0; shape.has_min && !has_nibble_factors(shape) && g < groups; g++)
