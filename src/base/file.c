@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/buffer.h"
+#include "base/encoding.h"
 
 path_kind path_kind_of(const char *path) {
     struct stat status;
@@ -109,6 +109,23 @@ char *file_read(const char *path, size_t *length, brisk_error *error) {
     }
     file_map_close(&map);
     return text;
+}
+
+char *file_read_text(const char *path, size_t *length, brisk_error *error) {
+    buffer text = {0};
+    text.data = file_read(path, &text.length, error);
+    if (!text.data)
+        return NULL;
+    text.capacity = text.length + 1;
+    if (!encoding_to_utf8(&text, error) || !encoding_check_utf8(&text, error)) {
+        error_prefix(error, "%s", path);
+        buffer_free(&text);
+        return NULL;
+    }
+    encoding_unify_line_ends(&text);
+    if (length)
+        *length = text.length;
+    return text.data;
 }
 
 bool name_list_add(name_list *list, const char *name, brisk_error *error) {

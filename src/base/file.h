@@ -31,6 +31,8 @@ void file_map_evict(const void *data, size_t size);
 
 // The whole file, terminated, for the caller to free. length may be NULL.
 char *file_read(const char *path, size_t *length, brisk_error *error);
+// The same for a file that a person may have saved: the result is UTF-8 with LF line ends.
+char *file_read_text(const char *path, size_t *length, brisk_error *error);
 
 // A zeroed list is empty.
 typedef struct name_list {

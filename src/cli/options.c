@@ -1,6 +1,7 @@
 // The options table and its parser.
 #include "cli/options.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
 
@@ -149,6 +150,10 @@ static bool parse_option(unsigned groups, int count, char **arguments, int *at, 
     const char *argument = arguments[*at];
     size_t length = strcspn(argument, "=");
     const char *value = argument[length] ? argument + length + 1 : NULL;
+    if (isalpha((unsigned char)argument[1]) && isdigit((unsigned char)argument[2])) { // as in -t4
+        length = 2;
+        value = argument + length;
+    }
     char name[64];
     snprintf(name, sizeof name, "%.*s", (int)length, argument);
     for (char *underscore = name; (underscore = strchr(underscore, '_'));)

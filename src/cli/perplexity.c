@@ -92,7 +92,7 @@ bool command_perplexity(const settings *given, brisk_error *error) {
     if (!backend_config_set_kv_types(&options.config, engine->key_type, engine->value_type, error))
         return false;
     size_t length;
-    char *text = file_read(given->text_file, &length, error);
+    char *text = file_read_text(given->text_file, &length, error);
     if (!text)
         return false;
     // llama-perplexity drops it too.

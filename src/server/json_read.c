@@ -6,19 +6,18 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "base/utf8.h"
+#include "base/encoding.h"
 
 enum { MAX_DEPTH = 64, MAX_VALUES = 1 << 20 };
 
-// A value of two bytes can take hundreds in memory. Counting inside strings too overestimates.
-static bool check_text(const buffer *body, brisk_error *error) {
+static bool prepare_text(buffer *body, brisk_error *error) {
     if (body->failed)
         return error_no_memory(error);
     if (body->length == 0)
         return error_field(error, "", "the request has no body; send a JSON object");
-    size_t valid = utf8_valid_length(body->data, body->length);
-    if (valid < body->length)
-        return error_field(error, "", "the body is not UTF-8 at byte %zu", valid);
+    if (!encoding_to_utf8(body, error) || !encoding_check_utf8(body, error))
+        return error_prefix(error, "the request body");
+    // A value of two bytes can take hundreds in memory. Counting inside strings too overestimates.
     size_t values = 0;
     for (size_t i = 0; i < body->length; i++)
         values += body->data[i] == ',' || body->data[i] == '{' || body->data[i] == '[';
@@ -26,8 +25,8 @@ static bool check_text(const buffer *body, brisk_error *error) {
            error_field(error, "", "the body has over %d commas and opening brackets", MAX_VALUES);
 }
 
-json_object *json_parse_body(const buffer *body, brisk_error *error) {
-    if (!check_text(body, error))
+json_object *json_parse_body(buffer *body, brisk_error *error) {
+    if (!prepare_text(body, error))
         return NULL;
     json_tokener *parser = json_tokener_new_ex(MAX_DEPTH);
     if (!parser) {

@@ -7,7 +7,7 @@
 #include "base/error.h"
 
 // Returns an object, which the caller releases with json_object_put.
-json_object *json_parse_body(const buffer *body, brisk_error *error);
+json_object *json_parse_body(buffer *body, brisk_error *error);
 
 // A value and its place in the request. It borrows its parent, so its path is only spelled out for
 // an error. The root needs just value and error.

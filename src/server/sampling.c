@@ -79,7 +79,10 @@ static bool read_stop(field stop, sampling *out) {
 }
 
 static bool read_seed(field seed, uint64_t *out) {
-    if (!field_expect(&seed, json_type_int))
+    // Some clients write every number with a point. Past 2^53, a double may not be what was sent.
+    double number = field_is(&seed, json_type_double) ? json_object_get_double(seed.value) : NAN;
+    bool is_whole = fabs(number) < 0x1p53 && number == floor(number);
+    if (!is_whole && !field_expect(&seed, json_type_int))
         return false;
     int64_t value = seed.value ? json_object_get_int64(seed.value) : -1;
     if (value != -1) // which asks for a random one

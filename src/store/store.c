@@ -221,7 +221,7 @@ bool store_read_file(const store *files, const char *name, char **out, size_t *l
         return error_no_memory(error);
     bool absent = path_kind_of(path) == PATH_ABSENT;
     if (!absent)
-        *out = file_read(path, length, error);
+        *out = file_read_text(path, length, error);
     free(path);
     return absent || *out;
 }

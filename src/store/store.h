@@ -71,6 +71,6 @@ const char *store_string(const store *files, const char *key);     // terminated
 
 // The caller releases *out with json_object_put.
 bool store_read_json(const store *files, const char *name, json_object **out, brisk_error *error);
-// *out is terminated, and the caller frees it.
+// *out is UTF-8 text, terminated, and the caller frees it.
 bool store_read_file(const store *files, const char *name, char **out, size_t *length,
                      brisk_error *error);

@@ -258,6 +258,13 @@ def test_the_token_goes_only_to_the_hub(hub, from_file):
     assert set(hub.tokens) == {(hub_port, token), (storage_port, None)}
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_token_saved_on_windows(hub, encoding):
+    (hub.home / "token").write_bytes("saved\r\n".encode(encoding))
+    hub.get()
+    assert {token for _, token in hub.tokens} == {"Bearer saved"}
+
+
 @pytest.mark.parametrize(
     ("variable", "below"),
     [

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "base/log.h"
+
 static const char NAME_CHARACTERS[] =
     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.";
 
@@ -64,8 +66,12 @@ static bool path_from(const char *name, const char *suffix, char out[HUB_PATH_SI
 static void read_token(hub_repo *repo) {
     const char *token = variable("HF_TOKEN");
     char path[HUB_PATH_SIZE], *saved = NULL;
-    if (!token && (path_from("HF_TOKEN_PATH", "", path) || PATH_IN_HF_HOME("/token", path)))
-        token = saved = file_read(path, NULL, NULL);
+    if (!token && (path_from("HF_TOKEN_PATH", "", path) || PATH_IN_HF_HOME("/token", path))) {
+        brisk_error error;
+        token = saved = file_read_text(path, NULL, &error);
+        if (!saved && error.status != BRISK_NOT_FOUND)
+            log_warning("not using the saved access token: %s", error.message);
+    }
     if (token) {
         // Only the first word, so that a line break cannot start another header.
         token += strspn(token, " \t\r\n");
