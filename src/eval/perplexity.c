@@ -168,10 +168,11 @@ static bool share_vocabulary(const model *tested, const model *reference) {
 static bool check_request(const model *tested, const model *reference, int32_t window_tokens,
                           brisk_error *error) {
     if (window_tokens < MIN_WINDOW_TOKENS || window_tokens > tested->trained_context_tokens)
-        return error_set(error, BRISK_INVALID_ARGUMENT,
-                         "a window must hold from %d tokens to the %d that the model was trained "
-                         "on, not %d",
-                         MIN_WINDOW_TOKENS, tested->trained_context_tokens, window_tokens);
+        return error_set(
+            error, BRISK_INVALID_ARGUMENT,
+            "a chunk (-c) must hold from %d tokens to the %d that the model was trained "
+            "on, not %d",
+            MIN_WINDOW_TOKENS, tested->trained_context_tokens, window_tokens);
     if (reference && !share_vocabulary(tested, reference))
         return error_set(error, BRISK_INVALID_ARGUMENT,
                          "%s has another vocabulary; the reference should be the same model at a "
@@ -186,8 +187,8 @@ static bool tokenize_text(const model *tested, const char *text, size_t length,
         return false;
     if (tokens->count < (size_t)window_tokens)
         return error_set(error, BRISK_INVALID_ARGUMENT,
-                         "the text has %zu tokens, fewer than one window of %d; use a longer text "
-                         "or a smaller window",
+                         "the text has %zu tokens, fewer than one chunk of %d; use a longer text "
+                         "or a smaller -c",
                          tokens->count, window_tokens);
     return true;
 }

@@ -81,7 +81,7 @@ def test_refusals(perplexity, tmp_path):
     weights = make_weights(CONFIGS["llama3"])
     weights["lm_head.weight"][5] = np.nan
     for arguments, expected in [
-        ([model, "-c", 2000], "fewer than one window"),
+        ([model, "-c", 2000], "fewer than one chunk"),
         ([model, "-c", 4000], "the 2048 that the model was trained on"),
         ([model, "-c", 2], "from 8 tokens"),
         ([model, "--reference", other], "another vocabulary"),
