@@ -170,8 +170,11 @@ static bool read_tokenizer(tokenizer *out, token_draft *draft, const folder *jso
     json_object *root = json->tokenizer_json;
     if (!root)
         return error_set(error, BRISK_BAD_MODEL,
-                         "the file is missing; save the tokenizer with transformers to make it, or "
-                         "use a GGUF file of the model");
+                         "the file is missing, and brisk does not read tokenizer.model or "
+                         "vocab.json; use a GGUF file of the model, or convert those: in that "
+                         "folder, run `pip install transformers sentencepiece protobuf` and "
+                         "`python -c \"import transformers as t; t.AutoTokenizer."
+                         "from_pretrained('.').backend_tokenizer.save('tokenizer.json')\"`");
     if (!adopt_configured_tokens(json))
         return error_no_memory(error);
     if (!read_tokens(draft, root, error) || !tokenizer_read_pipeline(out, draft, root, error) ||
