@@ -16,3 +16,8 @@ bool terminal_has_input(void) {
     struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
     return poll(&input, 1, 0) > 0 && input.revents == POLLIN;
 }
+
+bool terminal_await_input(int timeout_ms) {
+    struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
+    return poll(&input, 1, timeout_ms) != 0;
+}

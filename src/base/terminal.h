@@ -9,3 +9,5 @@
 int terminal_columns(FILE *stream);
 // Whether standard input can be read without waiting.
 bool terminal_has_input(void);
+// Waits for standard input to have data or to end. False if the time runs out first.
+bool terminal_await_input(int timeout_ms);

@@ -13,7 +13,7 @@ enum { SMALLEST_SHOWN_BYTES = 1000000 };
 
 static brisk_log_level least_level;
 
-// Log lines come from any thread. This guards the download being shown.
+// Log lines come from any thread. This guards the transfer being shown.
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
     char file[256];
@@ -22,7 +22,7 @@ static struct {
     double started;
     double shown;
     bool line_open;
-} download;
+} transfer;
 
 void console_start(brisk_log_level level) {
     least_level = level;
@@ -30,9 +30,9 @@ void console_start(brisk_log_level level) {
 }
 
 static void end_progress_line(void) {
-    if (download.line_open)
+    if (transfer.line_open)
         fputc('\n', stderr);
-    download.line_open = false;
+    transfer.line_open = false;
 }
 
 void console_log(void *user, brisk_log_level level, const char *line) {
@@ -49,9 +49,9 @@ static void describe_progress(char *out, size_t size, uint64_t done, uint64_t to
     int length =
         total ? snprintf(out, size, "%3d%% of %.0f MB", (int)(done * 100.0 / total), total / 1e6)
               : snprintf(out, size, "%.0f MB", done / 1e6);
-    if (now - download.started > 0.5 && done > download.first_done)
+    if (now - transfer.started > 0.5 && done > transfer.first_done)
         snprintf(out + length, size - (size_t)length, ", %.1f MB/s",
-                 (done - download.first_done) / 1e6 / (now - download.started));
+                 (done - transfer.first_done) / 1e6 / (now - transfer.started));
 }
 
 static void draw_bar(const char *name, const char *figures, double share, int columns) {
@@ -64,46 +64,50 @@ static void draw_bar(const char *name, const char *figures, double share, int co
     // A line that wrapped could not be drawn over.
     int length = (int)utf8_valid_length(line, strnlen(line, (size_t)columns - 1));
     fprintf(stderr, "\r%.*s\033[K", length, line);
-    download.line_open = true;
+    transfer.line_open = true;
 }
 
-static void show_progress(const char *name, uint64_t done, uint64_t total) {
+static void show_progress(const char *action, const char *name, uint64_t done, uint64_t total) {
     double now = clock_seconds();
-    bool is_new = strcmp(name, download.file) != 0;
+    bool is_new = strcmp(name, transfer.file) != 0;
     if (is_new) {
         end_progress_line();
-        snprintf(download.file, sizeof download.file, "%s", name);
-        download.first_done = done;
-        download.started = now;
+        snprintf(transfer.file, sizeof transfer.file, "%s", name);
+        transfer.first_done = done;
+        transfer.started = now;
     }
     int columns = terminal_columns(stderr);
     bool finished = total && done >= total;
-    bool due = finished ? done != download.shown_done : now - download.shown > (columns ? 0.1 : 5);
+    bool due = finished ? done != transfer.shown_done : now - transfer.shown > (columns ? 0.1 : 5);
     if (!is_new && !due)
         return;
-    download.shown = now;
-    download.shown_done = done;
+    transfer.shown = now;
+    transfer.shown_done = done;
 
     char figures[96];
     describe_progress(figures, sizeof figures, total ? MIN(done, total) : done, total, now);
     if (columns)
         draw_bar(name, figures, total ? (double)done / (double)total : 0, columns);
     else
-        fprintf(stderr, "brisk: downloading %s: %s\n", name, figures + strspn(figures, " "));
+        fprintf(stderr, "brisk: %s %s: %s\n", action, name, figures + strspn(figures, " "));
     if (finished)
         end_progress_line();
 }
 
-bool console_progress(void *user, const char *file, uint64_t done, uint64_t total) {
-    (void)user;
+void console_progress(const char *action, const char *file, uint64_t done, uint64_t total) {
     if (least_level > BRISK_LOG_INFO || MAX(done, total) < SMALLEST_SHOWN_BYTES)
-        return true;
-    char name[sizeof download.file];
+        return;
+    char name[sizeof transfer.file];
     snprintf(name, sizeof name, "%s", file);
     utf8_make_printable(name);
     pthread_mutex_lock(&lock);
-    show_progress(name, done, total);
+    show_progress(action, name, done, total);
     pthread_mutex_unlock(&lock);
+}
+
+bool console_download_progress(void *user, const char *file, uint64_t done, uint64_t total) {
+    (void)user;
+    console_progress("downloading", file, done, total);
     return true;
 }
 

@@ -7,8 +7,9 @@
 // Sends the library's log to standard error, from this level up.
 void console_start(brisk_log_level level);
 brisk_log_fn console_log;
-// A bar on a terminal, and otherwise a plain line every few seconds.
-brisk_progress_fn console_progress;
+// A bar on a terminal, and otherwise a plain line every few seconds that starts with the action.
+void console_progress(const char *action, const char *file, uint64_t done, uint64_t total);
+brisk_progress_fn console_download_progress;
 
 // Appends all of standard input. out->data is then never NULL.
 bool console_read_input(buffer *out, brisk_error *error);

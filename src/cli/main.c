@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/suggest.h"
+#include "models/mix.h"
 
 enum { EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_INTERRUPTED = 130 };
 
@@ -22,8 +23,8 @@ typedef struct command {
 static const command commands[] = {
     {"serve", "MODEL", "Serve a model through the OpenAI API", command_serve,
      OPTIONS_ENGINE | OPTIONS_SERVER, 0, 0},
-    {"run", "MODEL [PROMPT]", "Chat in the terminal, or answer one prompt or a pipe", command_run,
-     OPTIONS_ENGINE | OPTIONS_CHAT, 0, INT_MAX},
+    {"run", "MODEL [PROMPT] [-]", "Chat in the terminal, or answer one prompt or a pipe",
+     command_run, OPTIONS_ENGINE | OPTIONS_CHAT, 0, INT_MAX},
     {"pull", "MODEL", "Download or update a model, and print its path", command_pull, 0, 0, 0},
     {"tokenize", "MODEL", "Turn standard input into a JSON array of token ids", command_tokenize,
      OPTIONS_TOKENIZE, 0, 0},
@@ -66,21 +67,22 @@ static const command *command_find(const char *name, brisk_error *error) {
     return NULL;
 }
 
-static bool check_operands(const command *chosen, const settings *given, brisk_error *error) {
+static bool check_usage(const command *chosen, const settings *given, brisk_error *error) {
     if (!given->model || given->operand_count < chosen->min_operands)
         return error_field(error, "", "%s needs %s", chosen->name,
                            given->model ? chosen->operands : "a MODEL");
     if (given->operand_count > chosen->max_operands)
         return error_field(error, "", "unexpected argument '%s'",
                            given->operands[chosen->max_operands]);
-    return true;
+    // A mistyped mix should not cost a download.
+    return !given->engine.quant || quant_mix_find(given->engine.quant, error);
 }
 
 static int command_execute(const command *chosen, int count, char **arguments) {
     settings given;
     brisk_error error = {0};
     if (!options_parse(chosen->option_groups, count, arguments, &given, &error) ||
-        (!given.help && !check_operands(chosen, &given, &error))) {
+        (!given.help && !check_usage(chosen, &given, &error))) {
         fprintf(stderr, "brisk: %s (see 'brisk %s --help')\n", error.message, chosen->name);
         return EXIT_USAGE;
     }
@@ -91,7 +93,7 @@ static int command_execute(const command *chosen, int count, char **arguments) {
     console_start(given.verbose ? BRISK_LOG_DEBUG
                   : given.quiet ? BRISK_LOG_WARNING
                                 : BRISK_LOG_INFO);
-    given.engine.progress = console_progress;
+    given.engine.progress = console_download_progress;
     bool succeeded = chosen->run(&given, &error);
     if (succeeded && (fflush(stdout) != 0 || ferror(stdout)))
         succeeded = error_set(&error, BRISK_IO_ERROR, "cannot write output: %s", strerror(errno));

@@ -1,4 +1,5 @@
 // brisk run: a chat in the terminal, or one answer to a prompt or a pipe.
+#include "base/encoding.h"
 #include "base/interrupt.h"
 #include "base/log.h"
 #include "base/terminal.h"
@@ -7,23 +8,43 @@
 #include "cli/conversation.h"
 #include "cli/editor.h"
 
+enum { PIPE_WAIT_SECONDS = 3 };
+
 static bool is_blank(const buffer *text) {
     return text->length == 0 || strspn(text->data, " \t\r\n") == text->length;
 }
 
+// A program that starts brisk often leaves it a pipe that is never written to or closed.
+static bool pipe_is_in_use(void) {
+    if (terminal_await_input(PIPE_WAIT_SECONDS * 1000))
+        return true;
+    log_warning("nothing came on standard input in %d s, so answering the prompt alone; add - to "
+                "wait for a slow pipe, or </dev/null not to wait",
+                PIPE_WAIT_SECONDS);
+    return false;
+}
+
+static bool append_input(buffer *question, brisk_error *error) {
+    buffer piped = {0};
+    bool read = console_read_input(&piped, error) &&
+                (encoding_to_utf8(&piped, error) || error_prefix(error, "standard input"));
+    if (read && piped.length > 0) {
+        buffer_append_text(question, question->length ? "\n\n" : "");
+        buffer_append(question, piped.data, piped.length);
+    }
+    buffer_free(&piped);
+    return read;
+}
+
 // The operands, then whatever is piped in.
 static bool read_prompt(const settings *given, buffer *question, brisk_error *error) {
-    for (int i = 0; i < given->operand_count; i++)
+    int count = given->operand_count;
+    bool wants_input = count == 0 || strcmp(given->operands[count - 1], "-") == 0;
+    for (int i = 0; i < count - wants_input; i++)
         buffer_printf(question, i ? " %s" : "%s", given->operands[i]);
-    if (!terminal_columns(stdin)) {
-        size_t typed_length = question->length;
-        buffer_append_text(question, typed_length ? "\n\n" : "");
-        size_t piped_start = question->length;
-        if (!console_read_input(question, error))
-            return false;
-        if (question->length == piped_start)
-            buffer_truncate(question, typed_length);
-    }
+    if ((wants_input || (!terminal_columns(stdin) && pipe_is_in_use())) &&
+        !append_input(question, error))
+        return false;
     if (question->failed)
         return error_no_memory(error);
     return !is_blank(question) ||

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 
 import pytest
 from serving import CHAT, PATIENCE, serve, wait_until
-from tiny_models import CONFIGS, END_TOKEN, make_weights, tokenizer_json, write_gguf
+from tiny_models import CONFIGS, END_TOKEN, make_weights, tokenizer_json, write_folder, write_gguf
 from tokenizers import Tokenizer
 
 
@@ -60,6 +60,7 @@ def test_help_and_version(cli):
         ("serve m --port=70000", "from 0 to 65535, not '70000'"),
         ("serve m -c 4k", "not '4k'"),
         ("run m --temp nan", "not 'nan'"),
+        ("run m --quant q8", "choose from Q4_0"),
         ("run m --port 1", "--port does not apply"),
         ("tokenize m --no-bos=1", "takes no value"),
     ],
@@ -113,6 +114,42 @@ def test_run_refuses_an_empty_or_overlong_prompt(cli, tiny_model):
         status, output, errors = cli("run", tiny_model, "-c", 64, text=text)
         assert (status, output) == (1, "")
         assert message in errors
+
+
+def test_run_does_not_wait_for_ever_on_a_silent_pipe(cli, brisk, endless_model):
+    run = ["run", str(endless_model), "-q", "-c256", "-s1", "-n8", "a"]
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with (
+        subprocess.Popen([brisk, *run, "-"], **pipes) as patient,
+        subprocess.Popen([brisk, *run], **pipes) as hasty,
+    ):
+        assert hasty.wait(PATIENCE) == 0
+        assert hasty.stdout.read().decode() == cli(*run)[1]
+        assert b"nothing came on standard input" in hasty.stderr.read()
+        output, errors = patient.communicate("é".encode("utf-16"), PATIENCE)
+    assert (0, output.decode(), errors.decode()) == cli(*run[:-1], "a\n\né")
+
+
+def test_quantize_says_that_it_is_writing(cli, tmp_path):
+    folder = write_folder(tmp_path / "wide", CONFIGS["llama3"] | {"intermediate_size": 4096})
+    status, _, errors = cli("quantize", folder, "BF16", tmp_path / "out.gguf")
+    assert status == 0
+    assert "writing" in errors
+    assert "downloading" not in errors
+
+
+def test_quantize_spares_a_folders_weights(cli, tmp_path):
+    weights = write_folder(tmp_path) / "model.safetensors"
+    before = weights.read_bytes()
+    assert cli("quantize", tmp_path, "Q8_0", weights)[0] == 1
+    assert weights.read_bytes() == before
+
+
+def test_a_folder_without_tokenizer_json_is_told_how_to_make_it(cli, tmp_path):
+    (write_folder(tmp_path) / "tokenizer.json").rename(tmp_path / "tokenizer.model")
+    status, _, errors = cli("run", tmp_path, "Hi")
+    assert (status, len(errors.splitlines())) == (1, 1)
+    assert errors.endswith("""save('tokenizer.json')"`\n""")
 
 
 class Terminal:
