@@ -10,7 +10,7 @@ extern const cpu_kernels scalar_kernels, avx2_kernels, avx_vnni_kernels, avx512_
 
 const kernel_set kernel_sets[] = {
 #if defined(__x86_64__)
-    {"avx512-zen", CPU_AVX512_VNNI, CPU_AMD, &avx512_kernels, .pairs = true},
+    {"avx512-zen", CPU_AVX512_VNNI, CPU_AMD, &avx512_kernels, .pairs = true, .streams = true},
     {"avx512", CPU_AVX512_VNNI, .kernels = &avx512_kernels},
     {"avx-vnni", CPU_AVX_VNNI, .kernels = &avx_vnni_kernels},
     {"avx2", CPU_AVX2, .kernels = &avx2_kernels},

@@ -55,7 +55,8 @@ typedef struct strip_product {
     int token_count;
     const void *inputs; // input_block or float_block, [block][input_stride]
     size_t input_stride;
-    float *results; // [token_count][strip rows], aligned to a vector
+    float *results;    // [token_count][strip rows], aligned to a vector
+    int prefetch_lead; // bytes
 } strip_product;
 
 // What becomes of a strip's results.
@@ -145,7 +146,8 @@ typedef struct kernel_set {
     unsigned needs;   // cpu_features
     unsigned prefers; // further features, without which it runs but is not the fastest
     const cpu_kernels *kernels;
-    bool pairs; // uses paired products
+    bool pairs;   // uses paired products
+    bool streams; // the CPU reads a plain stream faster by itself than with software prefetch
 } kernel_set;
 
 // Fastest first, ending with a NULL name.

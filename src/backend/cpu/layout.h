@@ -5,15 +5,17 @@
 // one fixed order. A strip is a series of blocks of 256 columns, and a block a series of chunks
 // of 32. With R rows to a strip:
 //
-//     nested block:  f16 scale[R], f16 min[R], i8 group_scale[groups][R], i8 group_min[groups][R],
-//                    then eight chunks
-//     nested chunk:  u32 word[bits][R]
+//     nested block:  f16 scale[R], f16 min[R], then eight chunks
+//     nested chunk:  for each group i8 scale[R], i8 min[R]; then u32 word[bits][R]
 //     flat chunk:    f16 scale[R], f16 min[R], u32 word[bits][R]
 //     floats:        value[columns][R]
 //
 // The mins are there only if the layout has them. A chunk's words hold its eight quads, a quad
 // being the codes of four consecutive columns, one in each byte. A code is cut into a low and a
-// high plane; a plane of n bits puts quad q in word q * n / 8, at bit q * n % 8 of each byte.
+// high plane; a plane of n bits puts quad q in its word q * n / 8, at bit q * n % 8 of each byte.
+//
+// Everything lies in the order in which the kernels first read it. A hardware prefetcher that sees
+// a step back gives up, which costs half of the memory bandwidth.
 #pragma once
 
 #include "base/util.h"
@@ -81,10 +83,14 @@ ALWAYS_INLINE int low_plane_bits(int bits) {
     return bits == 8 ? 8 : bits >= 4 ? 4 : 2;
 }
 
-// Sizes are in bytes for each row of the strip.
-
-ALWAYS_INLINE int scale_bytes(layout shape) {
-    return shape.has_min ? 4 : 2;
+// Which of a chunk's words holds that plane of a quad. Each high word leads the low words that it
+// completes.
+ALWAYS_INLINE int plane_word(int bits, bool high, int quad) {
+    int low_bits = low_plane_bits(bits), high_bits = bits - low_bits;
+    int high_word = quad * high_bits / 8;
+    if (high)
+        return high_word * (1 + low_bits / high_bits);
+    return quad * low_bits / 8 + (high_bits ? high_word + 1 : 0);
 }
 
 // Whether a group's scale and min are the low and the high half of one byte.
@@ -92,13 +98,23 @@ ALWAYS_INLINE bool has_nibble_factors(layout shape) {
     return shape.bits == 2;
 }
 
+// Sizes are in bytes for each row of the strip.
+
+ALWAYS_INLINE int scale_bytes(layout shape) {
+    return shape.has_min ? 4 : 2;
+}
+
+ALWAYS_INLINE int group_factor_bytes(layout shape) {
+    return shape.has_min && !has_nibble_factors(shape) ? 2 : 1;
+}
+
 ALWAYS_INLINE int block_header_bytes(layout shape) {
-    int factor_bytes = shape.has_min && !has_nibble_factors(shape) ? 2 : 1;
-    return shape.nested ? scale_bytes(shape) + BLOCK_COLUMNS / shape.group * factor_bytes : 0;
+    return shape.nested ? scale_bytes(shape) : 0;
 }
 
 ALWAYS_INLINE int chunk_header_bytes(layout shape) {
-    return shape.nested ? 0 : scale_bytes(shape);
+    return shape.nested ? CHUNK_COLUMNS / shape.group * group_factor_bytes(shape)
+                        : scale_bytes(shape);
 }
 
 ALWAYS_INLINE int chunk_bytes(layout shape) {

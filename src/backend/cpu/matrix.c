@@ -112,45 +112,56 @@ typedef struct row_block {
     int8_t group_mins[BLOCK_MAX_GROUPS];
 } row_block;
 
-ALWAYS_INLINE void pack_plane(const uint32_t quads[CHUNK_QUADS], int from_bit, int bits,
+ALWAYS_INLINE void pack_plane(int code_bits, bool high, const uint32_t quads[CHUNK_QUADS],
                               uint32_t flip, uint32_t *words, size_t step) {
+    int from = high ? low_plane_bits(code_bits) : 0;
+    int bits = high ? code_bits - from : low_plane_bits(code_bits);
     uint32_t mask = ((1U << bits) - 1) * 0x01010101U;
     for (int w = 0; w < bits; w++) {
+        int first = w * 8 / bits;
         uint32_t word = 0;
         for (int i = 0; i < 8 / bits; i++)
-            word |= (quads[w * (8 / bits) + i] >> from_bit & mask) << i * bits;
-        words[w * step] = word ^ flip;
+            word |= (quads[first + i] >> from & mask) << i * bits;
+        words[plane_word(code_bits, high, first) * step] = word ^ flip;
+    }
+}
+
+ALWAYS_INLINE void pack_scales(layout shape, const row_block *parts, int index, uint16_t *halves,
+                               size_t step) {
+    halves[0] = parts->scales[index];
+    if (shape.has_min)
+        halves[step] = parts->mins[index];
+}
+
+ALWAYS_INLINE void pack_group_factors(layout shape, const row_block *parts, int chunk,
+                                      int8_t *factors, size_t step) {
+    int groups = CHUNK_COLUMNS / shape.group;
+    for (int g = chunk * groups; g < (chunk + 1) * groups; g++) {
+        factors[0] = parts->group_scales[g];
+        if (has_nibble_factors(shape))
+            factors[0] = (int8_t)(factors[0] | parts->group_mins[g] << 4);
+        else if (shape.has_min)
+            factors[step] = parts->group_mins[g];
+        factors += group_factor_bytes(shape) * step;
     }
 }
 
 ALWAYS_INLINE void pack_block(const matrix *weights, layout shape, const row_block *parts,
                               int chunk_count, size_t row, uint8_t *block) {
     size_t step = (size_t)weights->strip_rows;
-    if (shape.nested) {
-        int groups = BLOCK_COLUMNS / shape.group;
-        int8_t *factors = (int8_t *)block + scale_bytes(shape) * step + row;
-        ((uint16_t *)block)[row] = parts->scales[0];
-        for (int g = 0; g < groups; g++)
-            factors[g * step] =
-                (int8_t)(parts->group_scales[g] |
-                         (has_nibble_factors(shape) ? parts->group_mins[g] << 4 : 0));
-        if (shape.has_min)
-            ((uint16_t *)block)[step + row] = parts->mins[0];
-        for (int g = 0; shape.has_min && !has_nibble_factors(shape) && g < groups; g++)
-            factors[(groups + g) * step] = parts->group_mins[g];
-    }
     uint32_t flip = shape.bits == 8 ? weights->code_flip * 0x01010101U : 0;
-    int low = low_plane_bits(shape.bits);
+    if (shape.nested)
+        pack_scales(shape, parts, 0, (uint16_t *)block + row, step);
     for (int c = 0; c < chunk_count; c++) {
         uint8_t *chunk = block + (block_header_bytes(shape) + c * chunk_bytes(shape)) * step;
-        if (!shape.nested)
-            ((uint16_t *)chunk)[row] = parts->scales[c];
-        if (!shape.nested && shape.has_min)
-            ((uint16_t *)chunk)[step + row] = parts->mins[c];
+        if (shape.nested)
+            pack_group_factors(shape, parts, c, (int8_t *)chunk + row, step);
+        else
+            pack_scales(shape, parts, c, (uint16_t *)chunk + row, step);
         uint32_t *words = (uint32_t *)(chunk + chunk_header_bytes(shape) * step) + row;
-        pack_plane(parts->quads[c], 0, low, flip, words, step);
-        if (shape.bits > low)
-            pack_plane(parts->quads[c], low, shape.bits - low, 0, words + low * step, step);
+        pack_plane(shape.bits, false, parts->quads[c], flip, words, step);
+        if (shape.bits > low_plane_bits(shape.bits))
+            pack_plane(shape.bits, true, parts->quads[c], 0, words, step);
     }
 }
 

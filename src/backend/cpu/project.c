@@ -6,6 +6,8 @@ enum {
     TASK_MIN_TOKENS = 48,  // fewer would repeat too much unpacking
     TASKS_PER_THREAD = 4,
     PREPARE_ROWS = 4,
+    PREFETCH_LEAD = 2048,
+    STREAMING_TOKENS = 2, // up to here, memory is the limit and not arithmetic
 };
 
 typedef struct projection {
@@ -75,6 +77,8 @@ static void multiply(const projection *job, int m, int strip, int first_token, i
         .inputs = job->inputs[m] + (size_t)first_token * input_block_size(weights),
         .input_stride = (size_t)job->cpu->row_count,
         .results = scratch->results[into],
+        .prefetch_lead =
+            job->cpu->set->streams && token_count <= STREAMING_TOKENS ? 0 : PREFETCH_LEAD,
     });
 }
 

@@ -20,12 +20,12 @@ typedef struct tile {
     int chunk_count;
     const input_block *inputs;
     tile_results *totals;
-    const uint8_t *ahead; // weights to prefetch meanwhile
+    ptrdiff_t lead; // from the block to the weights to prefetch meanwhile
 } tile;
 
 ALWAYS_INLINE void add_group(variant kind, const tile *work, int chunk, int half, bool first,
                              tile_results parts[]) {
-    weight_group group = {NULL, work->block, work->levels, chunk, half};
+    weight_group group = {NULL, work->block, work->levels, true, work->lead, chunk, half};
     int index = group_index(kind.shape, group);
     if (kind.expanded)
         group.expanded = &work->expanded[index];
@@ -50,11 +50,14 @@ ALWAYS_INLINE void add_group(variant kind, const tile *work, int chunk, int half
     }
 }
 
+// Unpacking prefetches the codes; this takes the rest.
 ALWAYS_INLINE void prefetch_chunk(variant kind, const tile *work, int chunk) {
-    int share = DIV_UP(block_bytes(kind.shape) * STRIP_ROWS, BLOCK_CHUNKS);
+    const uint8_t *ahead = work->block + work->lead;
     if (kind.expanded)
-        share = EXPANDED_PREFETCH_BYTES;
-    prefetch(work->ahead + chunk * share, share);
+        prefetch(ahead + chunk * EXPANDED_PREFETCH_BYTES, EXPANDED_PREFETCH_BYTES);
+    else
+        prefetch(chunk_of(kind.shape, (weight_group){.block = ahead, .chunk = chunk}),
+                 chunk_header_bytes(kind.shape) * STRIP_ROWS);
 }
 
 ALWAYS_INLINE void add_span(variant kind, const tile *work, int span, tile_results totals[]) {
@@ -114,24 +117,25 @@ ALWAYS_INLINE void run_expanded(layout shape, bool paired, const strip_product *
     expanded_group groups[BLOCK_MAX_GROUPS];
     KEEP_ROLLED for (int chunk = 0; chunk < work.chunk_count; chunk++) {
         UNROLL for (int half = 0; half < CHUNK_COLUMNS / shape.group; half++) {
-            weight_group group = {NULL, work.block, work.levels, chunk, half};
+            weight_group group = {
+                .block = work.block, .levels = work.levels, .chunk = chunk, .half = half};
             expand_group(many, group, product->form->limit, &groups[group_index(shape, group)]);
         }
     }
     work.expanded = groups;
     // The first tiles each fetch a share of the next block.
-    work.ahead = work.block + block_bytes(shape) * STRIP_ROWS;
-    const uint8_t *enough = work.ahead + block_bytes(shape) * STRIP_ROWS;
+    work.lead = block_bytes(shape) * STRIP_ROWS;
+    ptrdiff_t enough = 2 * work.lead;
     int left = product->token_count;
     KEEP_ROLLED for (; left >= TILE_TOKENS; left -= TILE_TOKENS) {
         run_tile(many, &work);
-        work.ahead = MIN(work.ahead + BLOCK_CHUNKS * EXPANDED_PREFETCH_BYTES, enough);
+        work.lead = MIN(work.lead + BLOCK_CHUNKS * EXPANDED_PREFETCH_BYTES, enough);
     }
     KEEP_ROLLED for (; left > 0; left--) run_tile(one, &work);
 }
 
 ALWAYS_INLINE void run_direct(layout shape, int token_count, tile work) {
-    work.ahead = work.block + PREFETCH_DISTANCE;
+    prefetch(work.block + work.lead, block_header_bytes(shape) * STRIP_ROWS);
     int left = token_count;
     KEEP_ROLLED for (; left >= DIRECT_TOKENS; left -= DIRECT_TOKENS) {
         run_tile((variant){shape, DIRECT_TOKENS, false, false}, &work);
@@ -151,6 +155,7 @@ ALWAYS_INLINE void multiply_quantised(layout shape, const strip_product *product
     tile work = {.block = product->weights,
                  .levels = levels,
                  .inputs = product->inputs,
+                 .lead = product->prefetch_lead,
                  .totals = (tile_results *)product->results};
     for (int left = product->columns / CHUNK_COLUMNS; left > 0; left -= BLOCK_CHUNKS) {
         work.chunk_count = MIN(left, BLOCK_CHUNKS);

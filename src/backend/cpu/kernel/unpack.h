@@ -24,6 +24,8 @@ typedef struct weight_group {
     const expanded_group *expanded;
     const uint8_t *block;
     const uint8_t *levels;
+    bool prefetches;
+    ptrdiff_t lead; // how far ahead of each read to prefetch
     int chunk;
     int half; // of the chunk, when groups have 16 columns
 } weight_group;
@@ -37,10 +39,17 @@ ALWAYS_INLINE const uint8_t *chunk_of(layout shape, weight_group group) {
            (block_header_bytes(shape) + group.chunk * chunk_bytes(shape)) * STRIP_ROWS;
 }
 
-// A quad's bits from one plane, moved up to bit `to` of each byte.
-ALWAYS_INLINE words unpack_plane(const uint8_t *plane, int bits, int quad, int to) {
-    words word = load_words(plane + quad * bits / 8 * 4 * STRIP_ROWS);
-    int from = quad * bits % 8;
+// One plane of a quad's codes, in its place in each byte.
+ALWAYS_INLINE words unpack_plane(layout shape, weight_group group, bool high, int quad,
+                                 int vector) {
+    int to = high ? low_plane_bits(shape.bits) : 0;
+    int bits = high ? shape.bits - to : low_plane_bits(shape.bits), from = quad * bits % 8;
+    int row = chunk_header_bytes(shape) + 4 * plane_word(shape.bits, high, quad);
+    const uint8_t *at = chunk_of(shape, group) + row * STRIP_ROWS + vector * sizeof(words);
+    // Spread among the reads like this, prefetches cost far less than in a burst.
+    if (group.prefetches && from == 0 && vector * sizeof(words) % CACHE_LINE == 0)
+        __builtin_prefetch(at + group.lead);
+    words word = load_words(at);
     word = from > to ? word >> (from - to) : word << (to - from);
     return word & (((1U << bits) - 1) << to) * 0x01010101U;
 }
@@ -49,13 +58,11 @@ ALWAYS_INLINE words weight_quad(variant kind, weight_group group, int quad, int 
     if (kind.expanded)
         return group.expanded->quads[quad][vector];
     layout shape = kind.shape;
-    const uint8_t *planes =
-        chunk_of(shape, group) + chunk_header_bytes(shape) * STRIP_ROWS + vector * sizeof(words);
-    int low = low_plane_bits(shape.bits);
     quad += group.half * CHUNK_QUADS / 2;
-    words codes = unpack_plane(planes, low, quad, 0);
-    if (shape.bits > low)
-        codes |= unpack_plane(planes + low * 4 * STRIP_ROWS, shape.bits - low, quad, low);
+    words codes = {0};
+    if (shape.bits > low_plane_bits(shape.bits))
+        codes = unpack_plane(shape, group, true, quad, vector);
+    codes |= unpack_plane(shape, group, false, quad, vector);
     return shape.has_levels ? look_up(group.levels, codes) : codes;
 }
 
@@ -69,10 +76,8 @@ ALWAYS_INLINE floats weight_factor(variant kind, weight_group group, bool min, i
         const uint8_t *halves = chunk_of(shape, group) + half_at;
         return shape.bf16_scale ? load_bf16(halves) : load_f16(halves);
     }
-    int row = scale_bytes(shape) + group_index(shape, group);
-    if (min && !has_nibble_factors(shape))
-        row += BLOCK_COLUMNS / shape.group;
-    ints factors = load_i8(group.block + row * STRIP_ROWS + vector * LANES);
+    int row = group.half * group_factor_bytes(shape) + (min && !has_nibble_factors(shape));
+    ints factors = load_i8(chunk_of(shape, group) + row * STRIP_ROWS + vector * LANES);
     if (has_nibble_factors(shape))
         factors = (min ? factors >> 4 : factors) & 15;
     return load_f16(group.block + half_at) * to_floats(factors);

@@ -18,7 +18,7 @@
 #define KEEP_ROLLED _Pragma("GCC unroll 1")
 
 enum { STRIP_VECTORS = 2, STRIP_ROWS = STRIP_VECTORS * LANES };
-enum { CACHE_LINE = 64, PREFETCH_DISTANCE = 2048 };
+enum { CACHE_LINE = 64 };
 
 typedef float floats __attribute__((vector_size(4 * LANES)));
 typedef int32_t ints __attribute__((vector_size(4 * LANES)));
