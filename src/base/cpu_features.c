@@ -20,7 +20,7 @@ static bool has_all(unsigned bits, unsigned wanted) {
 }
 
 unsigned cpu_features(void) {
-    enum { YMM_STATE = 0x06, ZMM_STATE = 0xE6, AVX_VNNI_BIT = 1 << 4 };
+    enum { YMM_STATE = 0x06, ZMM_STATE = 0xE6, AVX_VNNI_BIT = 1 << 4, AVX512_BF16_BIT = 1 << 5 };
     if (!has_all(read_leaf(1, 0).ecx, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C))
         return 0;
     unsigned saved_state, high_state;
@@ -34,7 +34,9 @@ unsigned cpu_features(void) {
     if (has_all(saved_state, ZMM_STATE) && extended.ecx & bit_AVX512VNNI &&
         has_all(extended.ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL))
         features |= CPU_AVX512_VNNI;
-    return features | (read_leaf(0, 0).ebx == signature_AMD_ebx ? CPU_AMD : 0);
+    if (newer & AVX512_BF16_BIT && read_leaf(0, 0).ebx == signature_AMD_ebx)
+        features |= CPU_ZEN;
+    return features;
 }
 
 #elif defined(__aarch64__) && defined(__linux__)

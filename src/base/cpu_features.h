@@ -5,7 +5,7 @@ enum {
     CPU_AVX2 = 1 << 0, // with FMA and F16C
     CPU_AVX_VNNI = 1 << 1,
     CPU_AVX512_VNNI = 1 << 2, // with F, BW, DQ and VL
-    CPU_AMD = 1 << 3,
+    CPU_ZEN = 1 << 3,         // AMD, with AVX-512 BF16
     CPU_NEON = 1 << 4,
     CPU_DOTPROD = 1 << 5,
     CPU_I8MM = 1 << 6,

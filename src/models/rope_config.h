@@ -3,7 +3,7 @@
 
 #include "models/weights.h"
 
-enum { MAX_HEAD_SIZE = 1024, MAX_CONTEXT_TOKENS = 1 << 30 };
+enum { MAX_CONTEXT_TOKENS = 1 << 30 };
 
 typedef enum rope_scaling { ROPE_UNSCALED, ROPE_LINEAR, ROPE_YARN } rope_scaling;
 

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "store/tensor.h"
 
-enum { PLAN_MAX_BUFFERS = 8, PROJECT_MAX_MATRICES = 3 };
+enum { PLAN_MAX_BUFFERS = 8, PROJECT_MAX_MATRICES = 3, MAX_HEAD_SIZE = 512 };
 
 // An index into plan.buffer_widths. A buffer holds one f32 row for each token of the batch.
 typedef int plan_buffer;

@@ -1,5 +1,5 @@
-# The kernel checker alone, for instruction sets that the CPU at hand may lack: cross-compiled for
-# Arm, to run under qemu-user, or with every x86 set emulated over SIMDe on top of AVX2.
+#The kernel checker alone, for instruction sets that the CPU at hand may lack : cross - compiled for
+#Arm, to run under qemu - user, or with every x86 set emulated over SIMDe on top of AVX2.
 cmake_minimum_required(VERSION 3.18)
 project(brisk_kernel_checker LANGUAGES C)
 
@@ -23,6 +23,7 @@ if(CMAKE_CROSSCOMPILING)
   target_link_options(check_kernels PRIVATE -static)
 else()
   target_compile_definitions(check_kernels PRIVATE BRISK_EMULATED BRISK_ROLLED)
-  set_source_files_properties(${isa_dir}/avx_vnni.c ${isa_dir}/avx512.c PROPERTIES
+  set_source_files_properties(${isa_dir}/avx_vnni.c ${isa_dir}/avx512.c
+                              ${isa_dir}/avx512_zen.c PROPERTIES
                               COMPILE_OPTIONS "${avx2_flags};${kernel_flags};-Wno-psabi")
 endif()

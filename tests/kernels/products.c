@@ -47,8 +47,10 @@ static void draw_block(quant_type type, data_kind kind, int row, uint8_t *block,
 
 static float draw_input(const trial *test, int token, int column) {
     int limit = test->form.limit;
-    if (test->kind == RANDOM || !test->form.group)
+    if (test->kind == RANDOM)
         return token == 0 ? 0 : random_float() * (random_bits() % 64 ? 1 : 20);
+    if (!test->form.group)
+        return bf16_to_float(bf16_from_float(random_float()));
     float step = ldexpf(1, column / test->form.span % 3);
     bool negative = token % 3 == 2 ? random_bits() % 2 : token % 3;
     bool at_limit = test->kind == EXTREME || column % test->form.span == token;
@@ -62,13 +64,13 @@ static void multiply(const kernel_set *set, const trial *test, int batch,
     matrix weights;
     matrix_describe(&test->source, set->kernels, &weights, NULL);
     input_form form = weights.form;
-    form.paired = set->pairs && form.group && weights.shape.reach < 255 && batch > 4;
+    form.paired = set->kernels->pairs && can_pair(weights.shape) && batch > 4;
     size_t block_size = form.group ? sizeof(input_block) : sizeof(float_block);
     size_t inputs_size = block_size * TOKENS * DIV_UP((size_t)weights.columns, BLOCK_COLUMNS);
     uint8_t *inputs = guarded_new(inputs_size), *strip = guarded_new(weights.strip_size);
     for (int t = 0; t < TOKENS; t++) {
         input_row row = {test->inputs[t], weights.columns, test->kind == RANDOM ? test->norm : NULL,
-                         1e-5F};
+                         1e-5F, test->inputs[0]};
         set->kernels->prepare(&row, &form, inputs + t * block_size, TOKENS);
     }
     for (int row = 0; row < ROWS; row += weights.strip_rows) {
@@ -79,7 +81,7 @@ static void multiply(const kernel_set *set, const trial *test, int batch,
             float *out = guarded_new(size);
             set->kernels->multiply[weights.id](
                 &(strip_product){strip, weights.levels, &form, weights.columns, count,
-                                 inputs + first * block_size, TOKENS, out, 64});
+                                 inputs + first * block_size, TOKENS, out});
             for (int t = 0; t < count; t++)
                 memcpy(&results[first + t][row], out + t * weights.strip_rows,
                        sizeof(float) * (size_t)MIN(weights.strip_rows, ROWS - row));
@@ -99,7 +101,7 @@ static void true_inputs(const trial *test, int token, double *values, double *sl
     for (int c = 0; c < columns; c++) {
         double norm = test->kind == RANDOM ? test->norm[c] / sqrt(squares / columns + 1e-5) : 1;
         values[c] = test->inputs[token][c] * norm;
-        slack[c] = 0;
+        slack[c] = test->form.bf16 && test->kind == RANDOM ? fabs(values[c]) / 256 : 0;
     }
     for (int first = 0; test->kind == RANDOM && span && first < columns; first += span) {
         double peak = 0;
@@ -169,8 +171,9 @@ static void check_trial(const kernel_set *set, quant_type type, int columns, dat
                set->name, format->name, columns, kind, batches[i]);
     }
     multiply(scalar_set(), &test, 1, other);
-    expect(same_bits(alone, other), "%s %s, %d columns, data %d: differs from scalar", set->name,
-           format->name, columns, kind);
+    expect(test.form.bf16 || same_bits(alone, other),
+           "%s %s, %d columns, data %d: differs from scalar", set->name, format->name, columns,
+           kind);
     guarded_free(data, size);
 }
 

@@ -4,6 +4,7 @@ docs/models.md explains the tolerances.
 """
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,7 +18,10 @@ REAL = np.load(ROOT / "tests/data/logits_real.npz")
 
 F32_TOLERANCE = 1e-4
 F16_TOLERANCE = 1e-2
+BF16_INPUTS_TOLERANCE = 0.06
 Q8_0_TOLERANCE = 0.2
+# The avx512-zen kernels round the inputs of BF16 matrices, which the real model has.
+F32_INPUTS = "-k avx512" if "avx512_bf16" in Path("/proc/cpuinfo").read_text() else ""
 RUNS = {
     "-b ref -v f32": F32_TOLERANCE,
     "-b ref -n 37": F16_TOLERANCE,
@@ -86,7 +90,8 @@ def check_real(build_dir, model, flags, tolerance):
 
 
 def test_real_folder(build_dir, real_model):
-    check_real(build_dir, real_model, "-n 50", F16_TOLERANCE)
+    check_real(build_dir, real_model, f"-n 50 {F32_INPUTS}", F16_TOLERANCE)
+    check_real(build_dir, real_model, "-n 50", BF16_INPUTS_TOLERANCE)
 
 
 def test_real_folder_on_the_reference(build_dir, real_model):
@@ -102,5 +107,5 @@ def test_real_gguf(build_dir, real_model, tmp_path):
     }
     config = json.loads((real_model / "config.json").read_text())
     model = write_gguf(tmp_path / "model.gguf", config, weights)
-    check_real(build_dir, model, "", F16_TOLERANCE)
+    check_real(build_dir, model, F32_INPUTS, F16_TOLERANCE)
     model.unlink()

@@ -43,12 +43,23 @@ static inline simde__m512i emulated_cvtepi8_epi32(simde__m128i items) {
         .whole;
 }
 
+// Each lane holds two bf16 values, and the high ones are multiplied first.
+static inline simde__m512 emulated_dpbf16_ps(simde__m512 sums, simde__m512i a, simde__m512i b) {
+    simde__m512i high = simde_mm512_set1_epi32(-65536);
+    sums = simde_mm512_fmadd_ps((simde__m512)(a & high), (simde__m512)(b & high), sums);
+    return simde_mm512_fmadd_ps((simde__m512)simde_mm512_slli_epi32(a, 16),
+                                (simde__m512)simde_mm512_slli_epi32(b, 16), sums);
+}
+
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the intrinsics' own names
 #undef _mm512_cvtph_ps
 #undef _mm512_cvtps_ph
 #undef _mm512_cvtepu16_epi32
 #undef _mm512_cvtepi8_epi32
 #undef _mm256_dpbusd_avx_epi32
+#undef _mm512_dpbf16_ps
+#define __m512bh simde__m512i
+#define _mm512_dpbf16_ps emulated_dpbf16_ps
 #define _mm512_cvtph_ps emulated_cvtph_ps
 #define _mm512_cvtps_ph(values, rounding) emulated_cvtps_ph(values)
 #define _mm512_cvtepu16_epi32 emulated_cvtepu16_epi32

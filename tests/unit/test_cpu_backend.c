@@ -60,7 +60,7 @@ static void toy_build(toy_model *toy, bool quantised, int head_size) {
     *toy = (toy_model){.seed = 7};
     quant_type types[] = {QUANT_Q4_K, QUANT_Q6_K, QUANT_IQ3_S, QUANT_Q8_0};
     for (size_t i = 0; !quantised && i < COUNT_OF(types); i++)
-        types[i] = i % 2 ? QUANT_F16 : QUANT_BF16;
+        types[i] = i % 2 ? QUANT_F16 : QUANT_F32;
     int q = HEADS * head_size, kv = KV_HEADS * head_size;
     plan_builder builder = {0};
     plan_buffer x = plan_add_buffer(&builder, WIDTH), qkv = plan_add_buffer(&builder, q + 2 * kv);

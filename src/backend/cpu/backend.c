@@ -9,11 +9,6 @@ static bool describe(cpu_state *cpu, const plan *model, const backend_config *co
                      backend_memory *memory, brisk_error *error) {
     *cpu = (cpu_state){.base.class = &cpu_backend, .model = model, .config = *config};
     cpu->config.threads = MAX(config->threads, 1);
-    quant_type kv_types[] = {config->key_type, config->value_type};
-    for (size_t i = 0; i < COUNT_OF(kv_types); i++)
-        if (kv_types[i] != QUANT_F16 && kv_types[i] != QUANT_Q8_0)
-            return error_field(error, i ? "value_type" : "key_type",
-                               "the KV cache can be f16 or q8_0");
     cpu->set = kernel_set_choose(config->kernels, cpu_features(), error);
     if (!cpu->set)
         return false;

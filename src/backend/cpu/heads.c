@@ -109,7 +109,7 @@ static void store_rows(void *context, int task, int thread) {
     kv_shape shape = head_shape(cpu, attend);
     int kv_head = task / job->row_groups, first = task % job->row_groups * ROWS_PER_TASK;
     size_t size = (size_t)attend->head_size;
-    float key[KV_MAX_HEAD_SIZE], value[KV_MAX_HEAD_SIZE];
+    float key[MAX_HEAD_SIZE], value[MAX_HEAD_SIZE];
     memset(value + size, 0, ((size_t)shape.size - size) * sizeof *value);
     for (int row = first; row < MIN(first + ROWS_PER_TASK, cpu->row_count); row++) {
         const float *head = buffer_row(cpu, attend->input, row) + (attend->heads + kv_head) * size;
@@ -140,7 +140,7 @@ void heads_queries(const cpu_state *cpu, const cpu_op *step, int row, int kv_hea
                    float *queries) {
     const attend_op *attend = &step->source->attend;
     const float *turns = row_turns(cpu, row);
-    float other_turns[KV_MAX_HEAD_SIZE];
+    float other_turns[MAX_HEAD_SIZE];
     if (offset != cpu->places[row].offset) {
         compute_turns(&attend->rotation, (int64_t)cpu->places[row].position + offset, other_turns);
         turns = other_turns;

@@ -6,20 +6,20 @@
 #include "base/cpu_features.h"
 
 extern const cpu_kernels scalar_kernels, avx2_kernels, avx_vnni_kernels, avx512_kernels,
-    neon_kernels, neon_dotprod_kernels, neon_i8mm_kernels;
+    avx512_zen_kernels, neon_kernels, neon_dotprod_kernels, neon_i8mm_kernels;
 
 const kernel_set kernel_sets[] = {
 #if defined(__x86_64__)
-    {"avx512-zen", CPU_AVX512_VNNI, CPU_AMD, &avx512_kernels, .pairs = true, .streams = true},
-    {"avx512", CPU_AVX512_VNNI, .kernels = &avx512_kernels},
-    {"avx-vnni", CPU_AVX_VNNI, .kernels = &avx_vnni_kernels},
-    {"avx2", CPU_AVX2, .kernels = &avx2_kernels},
+    {"avx512-zen", CPU_AVX512_VNNI | CPU_ZEN, &avx512_zen_kernels},
+    {"avx512", CPU_AVX512_VNNI, &avx512_kernels},
+    {"avx-vnni", CPU_AVX_VNNI, &avx_vnni_kernels},
+    {"avx2", CPU_AVX2, &avx2_kernels},
 #elif defined(__aarch64__)
-    {"neon-i8mm", CPU_DOTPROD | CPU_I8MM, .kernels = &neon_i8mm_kernels},
-    {"neon-dotprod", CPU_DOTPROD, .kernels = &neon_dotprod_kernels},
-    {"neon", CPU_NEON, .kernels = &neon_kernels},
+    {"neon-i8mm", CPU_DOTPROD | CPU_I8MM, &neon_i8mm_kernels},
+    {"neon-dotprod", CPU_DOTPROD, &neon_dotprod_kernels},
+    {"neon", CPU_NEON, &neon_kernels},
 #endif
-    {"scalar", .kernels = &scalar_kernels},
+    {"scalar", 0, &scalar_kernels},
     {.name = NULL},
 };
 
@@ -28,7 +28,7 @@ const kernel_set *kernel_set_choose(const char *name, unsigned features, brisk_e
     bool known = false;
     for (const kernel_set *set = kernel_sets; set->name; set++) {
         bool runs = (set->needs & ~features) == 0;
-        bool wanted = name ? strcmp(name, set->name) == 0 : (set->prefers & ~features) == 0;
+        bool wanted = !name || strcmp(name, set->name) == 0;
         if (runs && wanted)
             return set;
         known |= wanted;

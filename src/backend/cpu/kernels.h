@@ -7,6 +7,7 @@
 #include "backend/cpu/layout.h"
 #include "base/error.h"
 #include "plan/batch.h"
+#include "plan/plan.h"
 
 enum {
     MAX_LANES = 16,
@@ -26,12 +27,14 @@ typedef struct input_block {
 } input_block;
 
 // The same for float weights. The padding spreads tokens over the cache's sets.
-typedef struct float_block {
+typedef union float_block {
     float values[BLOCK_COLUMNS + MAX_LANES];
+    uint16_t halves[BLOCK_COLUMNS];
 } float_block;
 
 // How a matrix wants its inputs. Matrices with equal forms share them.
 typedef struct input_form {
+    int32_t bf16;  // float weights take inputs rounded to bf16, not f32
     int32_t group; // 0 for float weights, and then so is the rest
     int32_t span;
     int32_t limit;  // codes run from -limit to limit
@@ -42,9 +45,7 @@ typedef struct input_form {
 
 // A group's leading quads that are multiplied in pairs. The rest are multiplied singly, since a
 // mix keeps the adders and the multipliers equally busy.
-ALWAYS_INLINE int paired_quads(int group) {
-    return group == 32 ? 6 : 2;
-}
+enum { PAIRED_QUADS = 6 };
 
 // One strip of weights times some tokens.
 typedef struct strip_product {
@@ -55,8 +56,7 @@ typedef struct strip_product {
     int token_count;
     const void *inputs; // input_block or float_block, [block][input_stride]
     size_t input_stride;
-    float *results;    // [token_count][strip rows], aligned to a vector
-    int prefetch_lead; // bytes
+    float *results; // [token_count][strip rows], aligned to a vector
 } strip_product;
 
 // What becomes of a strip's results.
@@ -78,11 +78,12 @@ typedef struct input_row {
     int columns;
     const float *norm_weight; // or NULL
     float norm_epsilon;
+    const float *next_values; // worth prefetching
 } input_row;
 
 // ---- Attention ----
 
-enum { SEGMENT_RUNS = 4, TILE_QUERIES = 6, KV_SCALE_VALUES = 32, KV_MAX_HEAD_SIZE = 512 };
+enum { SEGMENT_RUNS = 4, TILE_QUERIES = 6, KV_SCALE_VALUES = 32 };
 
 // One KV head's share of a page. Keys are transposed, so that a lane is a token:
 //     keys:    f16 [size][KV_PAGE_TOKENS], or i8 likewise and then f32 [size / 32][KV_PAGE_TOKENS]
@@ -129,10 +130,11 @@ typedef struct attention_tile {
 typedef struct cpu_kernels {
     int strip_rows;
     bool signed_bytes; // weights of reach 255 are multiplied as signed, without a zero
+    bool pairs;        // many tokens use paired products, where the layout allows
     float (*sum_squares)(const float *values, int count);
     // Writes one block every `stride` blocks of `blocks`.
     void (*prepare)(const input_row *row, const input_form *form, void *blocks, size_t stride);
-    void (*multiply[LAYOUT_COUNT])(const strip_product *product);
+    void (*multiply[LAYOUT_COUNT])(const strip_product *product); // BF16_PAIRS may be NULL
     void (*finish)(const strip_ending *ending);
     void (*store_kv)(kv_shape shape, const float *key, const float *value, int slot, uint8_t *keys,
                      uint8_t *values);
@@ -143,11 +145,8 @@ typedef struct cpu_kernels {
 
 typedef struct kernel_set {
     const char *name;
-    unsigned needs;   // cpu_features
-    unsigned prefers; // further features, without which it runs but is not the fastest
+    unsigned needs; // cpu_features
     const cpu_kernels *kernels;
-    bool pairs;   // uses paired products
-    bool streams; // the CPU reads a plain stream faster by itself than with software prefetch
 } kernel_set;
 
 // Fastest first, ending with a NULL name.

@@ -59,7 +59,7 @@ typedef struct layout {
     X(nested4_mid,    4, 32,  63, 256, .nested = true, .has_levels = true)                         \
     X(nested4_far,    4, 32, 255, 256, .nested = true, .has_levels = true)                         \
     X(nested5,        5, 32,  31, 128, .nested = true, .has_min = true)                            \
-    X(nested6,        6, 16,  63,  64, .nested = true)
+    X(nested6,        6, 16,  63, 256, .nested = true)
 // clang-format on
 
 typedef enum layout_id {
@@ -69,6 +69,7 @@ typedef enum layout_id {
         LAYOUT_F16,
     LAYOUT_BF16,
     LAYOUT_F32,
+    LAYOUT_BF16_PAIRS, // as F32, with two columns in each value
     LAYOUT_COUNT,
     QUANTISED_LAYOUT_COUNT = LAYOUT_F16,
 } layout_id;
@@ -78,6 +79,12 @@ typedef enum layout_id {
         .bits = (code_bits), .group = (group_columns), .reach = (weight_reach),                    \
         .span = (input_span), __VA_ARGS__                                                          \
     }
+
+// Paired products (kernel/dot.h) need room in a byte for a weight plus an input, and gain nothing
+// on short groups.
+ALWAYS_INLINE bool can_pair(layout shape) {
+    return shape.group == CHUNK_COLUMNS && shape.reach < 255;
+}
 
 ALWAYS_INLINE int low_plane_bits(int bits) {
     return bits == 8 ? 8 : bits >= 4 ? 4 : 2;

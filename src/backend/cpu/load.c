@@ -88,10 +88,6 @@ static void allot_scratch(cpu_state *cpu, allotment *from) {
 static bool describe_op(cpu_state *cpu, cpu_op *step, backend_memory *memory, brisk_error *error) {
     if (step->source->kind == OP_ATTEND) {
         const attend_op *attend = &step->source->attend;
-        if (attend->head_size > KV_MAX_HEAD_SIZE)
-            return error_set(error, BRISK_BAD_MODEL,
-                             "attention heads of size %d are not supported; the limit is %d",
-                             attend->head_size, KV_MAX_HEAD_SIZE);
         step->kv_offset = cpu->page_size;
         cpu->page_size += (size_t)attend->kv_heads * head_page_size(head_shape(cpu, attend));
     }

@@ -49,7 +49,7 @@ static bool describe_quantised(const quant_format *format, bool signed_bytes, ma
     out->form.span = shape.span;
     // Leaves room in a byte for an input plus a weight, as paired products need. Every kernel set
     // uses the same limit, so that they all give the same results.
-    out->form.limit = shape.reach == 255 ? 127 : (255 - reach) / 2;
+    out->form.limit = can_pair(shape) ? (255 - reach) / 2 : 127;
     if (shape.reach == 255 && signed_bytes) {
         for (size_t i = 0; i < sizeof out->levels; i++)
             out->levels[i] = (uint8_t)(out->levels[i] - out->form.zero);
@@ -76,6 +76,10 @@ bool matrix_describe(const tensor *source, const cpu_kernels *kernels, matrix *o
         out->id = source->type == QUANT_F32   ? LAYOUT_F32
                   : source->type == QUANT_F16 ? LAYOUT_F16
                                               : LAYOUT_BF16;
+        out->form.bf16 =
+            out->id == LAYOUT_BF16 && kernels->multiply[LAYOUT_BF16_PAIRS] && out->columns % 2 == 0;
+        if (out->form.bf16)
+            out->id = LAYOUT_BF16_PAIRS;
         out->strip_size = tensor_row_size(source) * (size_t)out->strip_rows;
         return true;
     }
@@ -187,7 +191,8 @@ ALWAYS_INLINE void pack_quantised(const matrix *weights, layout shape, const uin
 
 ALWAYS_INLINE void pack_floats(const matrix *weights, size_t item_size, const uint8_t *rows,
                                size_t row_count, uint8_t *out) {
-    size_t columns = (size_t)weights->columns, step = (size_t)weights->strip_rows;
+    size_t columns = tensor_row_size(weights->source) / item_size,
+           step = (size_t)weights->strip_rows;
     for (size_t first = 0; first < columns; first += CHUNK_COLUMNS) {
         size_t end = MIN(first + CHUNK_COLUMNS, columns);
         for (size_t row = 0; row < row_count; row++)
@@ -210,6 +215,7 @@ void matrix_pack_strip(const matrix *weights, int strip, void *scratch, uint8_t 
         break;
         QUANTISED_LAYOUTS(PACK_LAYOUT)
     case LAYOUT_F32:
+    case LAYOUT_BF16_PAIRS:
         pack_floats(weights, 4, rows, count, out);
         break;
     default:

@@ -6,8 +6,6 @@ enum {
     TASK_MIN_TOKENS = 48,  // fewer would repeat too much unpacking
     TASKS_PER_THREAD = 4,
     PREPARE_ROWS = 4,
-    PREFETCH_LEAD = 2048,
-    STREAMING_TOKENS = 2, // up to here, memory is the limit and not arithmetic
 };
 
 typedef struct projection {
@@ -53,7 +51,8 @@ static void prepare_rows(void *context, int task, int thread) {
     int end = MIN((task + 1) * PREPARE_ROWS, cpu->row_count);
     for (int row = task * PREPARE_ROWS; row < end; row++) {
         input_row input = {buffer_row(cpu, job->op->input, row), job->step->matrices[0].columns,
-                           job->step->norm, job->op->norm.epsilon};
+                           job->step->norm, job->op->norm.epsilon,
+                           buffer_row(cpu, job->op->input, MIN(row + 1, cpu->row_count - 1))};
         for (int m = 0; m < job->op->matrix_count; m++)
             if (job->prepares[m])
                 cpu->kernels->prepare(&input, &job->forms[m],
@@ -77,8 +76,6 @@ static void multiply(const projection *job, int m, int strip, int first_token, i
         .inputs = job->inputs[m] + (size_t)first_token * input_block_size(weights),
         .input_stride = (size_t)job->cpu->row_count,
         .results = scratch->results[into],
-        .prefetch_lead =
-            job->cpu->set->streams && token_count <= STREAMING_TOKENS ? 0 : PREFETCH_LEAD,
     });
 }
 
@@ -115,8 +112,9 @@ static void project_strip(void *context, int task, int thread) {
 }
 
 static bool same_form(const input_form *a, const input_form *b) {
-    return a->group == b->group && a->span == b->span && a->limit == b->limit &&
-           a->zero == b->zero && a->paired == b->paired && a->unit == b->unit;
+    return a->bf16 == b->bf16 && a->group == b->group && a->span == b->span &&
+           a->limit == b->limit && a->zero == b->zero && a->paired == b->paired &&
+           a->unit == b->unit;
 }
 
 static void assign_inputs(projection *job) {
@@ -125,8 +123,8 @@ static void assign_inputs(projection *job) {
     for (int m = 0; m < job->op->matrix_count; m++) {
         const matrix *weights = &job->step->matrices[m];
         job->forms[m] = weights->form;
-        job->forms[m].paired = cpu->set->pairs && weights->form.group &&
-                               weights->shape.reach < 255 && cpu->row_count >= EXPAND_MIN_TOKENS;
+        job->forms[m].paired =
+            cpu->kernels->pairs && can_pair(weights->shape) && cpu->row_count >= EXPAND_MIN_TOKENS;
         int same = 0;
         while (same < m && !same_form(&job->forms[same], &job->forms[m]))
             same++;

@@ -7,7 +7,6 @@
 #define FLOAT_TOKENS 8
 #define ATTEND_VECTORS 4
 #define SIGNED_BYTES true
-#define CAN_PAIR 0
 
 #include <arm_neon.h>
 

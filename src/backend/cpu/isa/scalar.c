@@ -6,7 +6,6 @@
 #define FLOAT_TOKENS 4
 #define ATTEND_VECTORS 2
 #define SIGNED_BYTES true
-#define CAN_PAIR 0
 #define DOT_QUADS
 
 #include "backend/cpu/kernel/vector.h"

@@ -6,7 +6,6 @@
 #define DIRECT_TOKENS 2
 #define FLOAT_TOKENS 6
 #define ATTEND_VECTORS 2
-#define CAN_PAIR 0
 
 #include "backend/cpu/isa/x86.h"
 

@@ -25,15 +25,25 @@ static void multiply_f32(const strip_product *product) {
     multiply_floats(LAYOUT_F32, product);
 }
 
+#if defined(DOT_BF16)
+static void multiply_bf16_pairs(const strip_product *product) {
+    multiply_floats(LAYOUT_BF16_PAIRS, product);
+}
+#else
+#define multiply_bf16_pairs NULL
+#endif
+
 #define LIST_MULTIPLY(name, ...) multiply_##name,
 
 extern const cpu_kernels KERNELS;
 const cpu_kernels KERNELS = {
     .strip_rows = STRIP_ROWS,
     .signed_bytes = SIGNED_BYTES,
+    .pairs = PAIRS,
     .sum_squares = sum_squares,
     .prepare = prepare,
-    .multiply = {QUANTISED_LAYOUTS(LIST_MULTIPLY) multiply_f16, multiply_bf16, multiply_f32},
+    .multiply = {QUANTISED_LAYOUTS(LIST_MULTIPLY) multiply_f16, multiply_bf16, multiply_f32,
+                 multiply_bf16_pairs},
     .finish = finish,
     .store_kv = store_kv,
     .attend = attend,

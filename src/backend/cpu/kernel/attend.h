@@ -35,7 +35,7 @@ ALWAYS_INLINE void score_keys(const attention_tile *tile, int queries, bool int8
     const uint8_t *ahead = kv->values + slot / ATTEND_LANES * size * step;
     floats scores[TILE_QUERIES][ATTEND_VECTORS] = {0};
     KEEP_ROLLED for (size_t d = 0; d < size; d++) {
-        prefetch(ahead + d * step, step);
+        prefetch_far(ahead + d * step, step);
         floats keys[ATTEND_VECTORS];
         UNROLL for (int v = 0; v < ATTEND_VECTORS; v++) {
             keys[v] = load_keys(kv->keys, int8, size, d, (size_t)slot + v * LANES);
@@ -100,7 +100,7 @@ ALWAYS_INLINE void weigh_values(const attention_tile *tile, int queries, bool in
         const uint8_t *ahead = kv->later_keys + dimension * KV_PAGE_TOKENS * (int8 ? 1 : 2);
         size_t end = (size_t)scored->slots[piece].end;
         KEEP_ROLLED for (size_t slot = (size_t)scored->slots[piece].first; slot < end; slot++) {
-            prefetch(ahead + slot * step, step);
+            prefetch_far(ahead + slot * step, step);
             floats values[ATTEND_VECTORS];
             UNROLL for (int v = 0; v < vectors; v++) {
                 values[v] = load_values(kv->values, int8, size, dimension + v * LANES, slot);

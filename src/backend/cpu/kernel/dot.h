@@ -29,10 +29,10 @@ ALWAYS_INLINE ints dot_paired(ints sums, words u, words v, words x, words y) {
 }
 
 // What paired products give for inputs of zero, negated.
-ALWAYS_INLINE ints paired_start(const expanded_group *group, int columns, int limit, int vector) {
+ALWAYS_INLINE ints paired_start(const expanded_group *group, int limit, int vector) {
     words x = (words)((uint8_t)(limit - 128) + (bytes){0});
     words y = (words)((uint8_t)limit + (bytes){0});
-    int pairs = paired_quads(columns) / 2;
+    int pairs = PAIRED_QUADS / 2;
     ints sums = {0};
     UNROLL for (int q = 0; q < pairs; q++) {
         sums = dot_paired(sums, group->quads[q][vector], group->quads[pairs + q][vector], x, y);
@@ -43,8 +43,8 @@ ALWAYS_INLINE ints paired_start(const expanded_group *group, int columns, int li
 ALWAYS_INLINE void dot_two_quads(variant kind, weight_group group, const input_block *inputs,
                                  int first, int second, tile_sums sums[]) {
     UNROLL for (int t = 0; t < kind.tokens; t++) {
-        words x = splat_quad(input_quad(kind, group, &inputs[t], first));
-        words y = splat_quad(input_quad(kind, group, &inputs[t], second));
+        words x = splat_word(input_quad(kind, group, &inputs[t], first));
+        words y = splat_word(input_quad(kind, group, &inputs[t], second));
         UNROLL for (int v = 0; v < STRIP_VECTORS; v++) {
             sums[t][v] = dot_paired(sums[t][v], weight_quad(kind, group, first, v),
                                     weight_quad(kind, group, second, v), x, y);
@@ -55,7 +55,7 @@ ALWAYS_INLINE void dot_two_quads(variant kind, weight_group group, const input_b
 ALWAYS_INLINE void dot_one_quad(variant kind, weight_group group, const input_block *inputs,
                                 int quad, tile_sums sums[]) {
     UNROLL for (int t = 0; t < kind.tokens; t++) {
-        words x = splat_quad(input_quad(kind, group, &inputs[t], quad));
+        words x = splat_word(input_quad(kind, group, &inputs[t], quad));
         UNROLL for (int v = 0; v < STRIP_VECTORS; v++) {
             sums[t][v] = dot_quads(sums[t][v], weight_quad(kind, group, quad, v), x);
         }
@@ -64,7 +64,7 @@ ALWAYS_INLINE void dot_one_quad(variant kind, weight_group group, const input_bl
 
 ALWAYS_INLINE void dot_group(variant kind, weight_group group, const input_block *inputs,
                              tile_sums sums[]) {
-    int pairs = kind.paired ? paired_quads(kind.shape.group) / 2 : 0;
+    int pairs = kind.paired ? PAIRED_QUADS / 2 : 0;
     int singles = kind.shape.group / 4 - 2 * pairs;
     UNROLL for (int q = 0; q < CHUNK_QUADS; q++) {
         if (q < pairs)
@@ -84,7 +84,7 @@ ALWAYS_INLINE void dot_group(variant kind, weight_group group, const input_block
     tile_sums narrow[TILE_TOKENS];
     UNROLL for (int q = 0; q < quads; q++) {
         UNROLL for (int t = 0; t < kind.tokens; t++) {
-            words x = splat_quad(input_quad(kind, group, &inputs[t], q));
+            words x = splat_word(input_quad(kind, group, &inputs[t], q));
             UNROLL for (int v = 0; v < STRIP_VECTORS; v++) {
                 words w = weight_quad(kind, group, q, v);
                 // Two products of full bytes would saturate; a magnitude is at most 128.

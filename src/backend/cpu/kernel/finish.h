@@ -3,6 +3,8 @@
 
 #include "backend/cpu/kernel/vector.h"
 
+enum { TOKENS_AHEAD = 12 };
+
 ALWAYS_INLINE floats silu(floats x) {
     return x / (1 + exponential(clamp(-x, 80)));
 }
@@ -24,6 +26,9 @@ static void finish(const strip_ending *given) {
     strip_ending ending = *given;
     for (int token = 0; token < ending.token_count; token++) {
         float *output = ending.output + token * ending.output_stride;
+        prefetch_to_write(output + MIN(TOKENS_AHEAD, ending.token_count - token - 1) *
+                                       ending.output_stride,
+                          STRIP_ROWS * sizeof(float));
         if (ending.row_count == STRIP_ROWS) {
             finish_token(&ending, token, output);
             continue;

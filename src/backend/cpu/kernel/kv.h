@@ -9,20 +9,23 @@ static void to_halves(const float *values, int count, void *halves) {
 }
 
 static void to_int8(const float *values, int count, int8_t *codes, float *scales, int stride) {
-    for (int i = 0; i < count; i += KV_SCALE_VALUES, scales += stride)
-        *scales = round_to_codes(values + i, KV_SCALE_VALUES, 127, codes + i);
+    for (int i = 0; i < count; i += KV_SCALE_VALUES, scales += stride) {
+        float scale[BLOCK_CHUNKS];
+        round_spans(values + i, KV_SCALE_VALUES, 1, 127, codes + i, scale);
+        *scales = scale[0];
+    }
 }
 
 static void store_kv(kv_shape shape, const float *key, const float *value, int slot, uint8_t *keys,
                      uint8_t *values) {
     int size = shape.size;
     if (shape.int8_keys) {
-        int8_t codes[KV_MAX_HEAD_SIZE];
+        int8_t codes[MAX_HEAD_SIZE];
         to_int8(key, size, codes, (float *)(keys + size * KV_PAGE_TOKENS) + slot, KV_PAGE_TOKENS);
         for (int i = 0; i < size; i++)
             keys[i * KV_PAGE_TOKENS + slot] = (uint8_t)codes[i];
     } else {
-        uint16_t halves[KV_MAX_HEAD_SIZE];
+        uint16_t halves[MAX_HEAD_SIZE];
         to_halves(key, size, halves);
         for (int i = 0; i < size; i++)
             ((uint16_t *)keys)[i * KV_PAGE_TOKENS + slot] = halves[i];

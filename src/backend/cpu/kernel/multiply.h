@@ -53,11 +53,14 @@ ALWAYS_INLINE void add_group(variant kind, const tile *work, int chunk, int half
 // Unpacking prefetches the codes; this takes the rest.
 ALWAYS_INLINE void prefetch_chunk(variant kind, const tile *work, int chunk) {
     const uint8_t *ahead = work->block + work->lead;
-    if (kind.expanded)
-        prefetch(ahead + chunk * EXPANDED_PREFETCH_BYTES, EXPANDED_PREFETCH_BYTES);
-    else
+    if (!kind.expanded) {
         prefetch(chunk_of(kind.shape, (weight_group){.block = ahead, .chunk = chunk}),
                  chunk_header_bytes(kind.shape) * STRIP_ROWS);
+        return;
+    }
+    prefetch(ahead + chunk * EXPANDED_PREFETCH_BYTES, EXPANDED_PREFETCH_BYTES);
+    int share = kind.tokens * (int)sizeof(input_block) / BLOCK_CHUNKS;
+    prefetch((const uint8_t *)(work->inputs + 2 * kind.tokens) + chunk * share, share);
 }
 
 ALWAYS_INLINE void add_span(variant kind, const tile *work, int span, tile_results totals[]) {
@@ -103,9 +106,9 @@ ALWAYS_INLINE void expand_group(variant kind, weight_group group, int limit, exp
         UNROLL for (int q = 0; q < kind.shape.group / 4; q++) {
             out->quads[q][v] = weight_quad(packed, group, q, v);
         }
-#if CAN_PAIR
+#if PAIRS
         if (kind.paired)
-            out->starts[v] = paired_start(out, kind.shape.group, limit, v);
+            out->starts[v] = paired_start(out, limit, v);
 #endif
     }
     (void)limit;
@@ -150,21 +153,20 @@ ALWAYS_INLINE void run_direct(layout shape, int token_count, tile work) {
 
 ALWAYS_INLINE void multiply_quantised(layout shape, const strip_product *product) {
     memset(product->results, 0, (size_t)product->token_count * sizeof(tile_results));
+    bool pairs = PAIRS && can_pair(shape);
     uint8_t levels[16];
     memcpy(levels, product->levels, sizeof levels);
     tile work = {.block = product->weights,
                  .levels = levels,
                  .inputs = product->inputs,
-                 .lead = product->prefetch_lead,
+                 .lead = prefetch_lead(product),
                  .totals = (tile_results *)product->results};
     for (int left = product->columns / CHUNK_COLUMNS; left > 0; left -= BLOCK_CHUNKS) {
         work.chunk_count = MIN(left, BLOCK_CHUNKS);
-        if (CAN_PAIR && shape.reach < 255 && product->form->paired)
-            run_expanded(shape, true, product, work);
-        else if (product->token_count < EXPAND_MIN_TOKENS)
-            run_direct(shape, product->token_count, work);
+        if (pairs ? product->form->paired : product->token_count >= EXPAND_MIN_TOKENS)
+            run_expanded(shape, pairs, product, work);
         else
-            run_expanded(shape, false, product, work);
+            run_direct(shape, product->token_count, work);
         work.block += block_bytes(shape) * STRIP_ROWS;
         work.inputs += product->input_stride;
     }

@@ -5,18 +5,27 @@
 #include "backend/cpu/kernel/vector.h"
 
 ALWAYS_INLINE int float_bytes(layout_id id) {
-    return id == LAYOUT_F32 ? 4 : 2;
+    return id == LAYOUT_F16 || id == LAYOUT_BF16 ? 2 : 4;
 }
 
 ALWAYS_INLINE floats load_weights(layout_id id, const uint8_t *weights) {
-    return id == LAYOUT_F32    ? load_floats(weights)
-           : id == LAYOUT_BF16 ? load_bf16(weights)
-                               : load_f16(weights);
+    return float_bytes(id) == 4 ? load_floats(weights)
+           : id == LAYOUT_BF16  ? load_bf16(weights)
+                                : load_f16(weights);
+}
+
+ALWAYS_INLINE floats add_products(layout_id id, floats sums, floats weights, floats inputs) {
+#if defined(DOT_BF16)
+    if (id == LAYOUT_BF16_PAIRS)
+        return dot_bf16(sums, weights, inputs);
+#endif
+    (void)id;
+    return fused(weights, inputs, sums);
 }
 
 typedef struct float_tile {
     const uint8_t *block;
-    int columns;
+    int columns; // or pairs of them
     const float_block *inputs;
     floats (*totals)[STRIP_VECTORS];
     const uint8_t *ahead; // weights to prefetch meanwhile
@@ -34,9 +43,9 @@ ALWAYS_INLINE void run_float_tile(layout_id id, int tokens, float_tile *work) {
                 load_weights(id, work->block + column * column_bytes + v * LANES * float_bytes(id));
         }
         UNROLL for (int t = 0; t < tokens; t++) {
-            floats x = splat(work->inputs[t].values[column]);
+            floats x = (floats)splat_word(&work->inputs[t].values[column]);
             UNROLL for (int v = 0; v < STRIP_VECTORS; v++) {
-                parts[t][v] = fused(weights[v], x, parts[t][v]);
+                parts[t][v] = add_products(id, parts[t][v], weights[v], x);
             }
         }
     }
@@ -49,15 +58,16 @@ ALWAYS_INLINE void run_float_tile(layout_id id, int tokens, float_tile *work) {
 
 ALWAYS_INLINE void multiply_floats(layout_id id, const strip_product *product) {
     memset(product->results, 0, (size_t)product->token_count * STRIP_ROWS * sizeof(float));
-    size_t block_size = (size_t)float_bytes(id) * STRIP_ROWS * BLOCK_COLUMNS;
+    int together = id == LAYOUT_BF16_PAIRS ? 2 : 1;
+    size_t block_size = (size_t)float_bytes(id) * STRIP_ROWS * BLOCK_COLUMNS / together;
     for (size_t block = 0; block * BLOCK_COLUMNS < (size_t)product->columns; block++) {
         float_tile work = {
             .block = product->weights + block * block_size,
-            .columns = MIN(product->columns - (int)block * BLOCK_COLUMNS, BLOCK_COLUMNS),
+            .columns = MIN(product->columns - (int)block * BLOCK_COLUMNS, BLOCK_COLUMNS) / together,
             .inputs = (const float_block *)product->inputs + block * product->input_stride,
             .totals = (void *)product->results,
         };
-        work.ahead = work.block + product->prefetch_lead;
+        work.ahead = work.block + prefetch_lead(product);
         int left = product->token_count;
         KEEP_ROLLED for (; left >= FLOAT_TOKENS; left -= FLOAT_TOKENS) {
             run_float_tile(id, FLOAT_TOKENS, &work);

@@ -21,23 +21,31 @@ static float sum_squares(const float *values, int count) {
     return sum;
 }
 
-// Returns the scale. count is a multiple of CHUNK_COLUMNS.
-ALWAYS_INLINE float round_to_codes(const float *restrict values, int count, int limit,
-                                   int8_t *restrict codes) {
-    // Magnitudes order as their bits do, and this way a NaN reaches the scale.
-    uint32_t largest = 0;
-    for (int i = 0; i < count; i++)
-        largest = MAX(largest, float_bits(values[i]) & 0x7FFFFFFF);
-    float peak = float_from_bits(largest);
-    float factor = peak > 1e-30F ? (float)limit / peak : 0;
-    for (int i = 0; i < count; i++)
-        codes[i] = (int8_t)float_bits(values[i] * factor + 0x1.8p23F);
-    return peak / (float)limit;
+// Rounds up to BLOCK_CHUNKS spans, each to its own scale. The stages are separate loops so that
+// the spans' long chains of latency overlap.
+ALWAYS_INLINE void round_spans(const float *restrict values, int span, int span_count, int limit,
+                               int8_t *restrict codes, float scales[restrict BLOCK_CHUNKS]) {
+    float peaks[BLOCK_CHUNKS] = {0}, factors[BLOCK_CHUNKS];
+    KEEP_ROLLED for (int s = 0; s < span_count; s++) {
+        // Magnitudes order as their bits do, and this way a NaN reaches the scale.
+        uint32_t largest = 0;
+        for (int i = 0; i < span; i++)
+            largest = MAX(largest, float_bits(values[s * span + i]) & 0x7FFFFFFF);
+        peaks[s] = float_from_bits(largest);
+    }
+    for (int s = 0; s < BLOCK_CHUNKS; s++) {
+        factors[s] = (float)limit / MAX(peaks[s], 1e-30F);
+        scales[s] = peaks[s] / (float)limit;
+    }
+    KEEP_ROLLED for (int s = 0; s < span_count; s++) {
+        for (int i = 0; i < span; i++)
+            codes[s * span + i] = (int8_t)float_bits(values[s * span + i] * factors[s] + 0x1.8p23F);
+    }
 }
 
 // Biases the paired quads, and returns the part of their products that only inputs make.
-ALWAYS_INLINE int32_t bias_pairs(int8_t *codes, int group, int limit) {
-    int half = paired_quads(group) * 2;
+ALWAYS_INLINE int32_t bias_pairs(int8_t *codes, int limit) {
+    int half = PAIRED_QUADS * 2;
     int32_t surplus = 0;
     for (int i = 0; i < half; i++) {
         int first = codes[i] - (128 - limit), second = codes[half + i] + limit;
@@ -57,31 +65,32 @@ ALWAYS_INLINE void sum_groups(const input_form *form, int group, int count, inpu
         sum -= 128 * group;
         out->negated_sums[g] = (float)-sum;
         out->starts[g] = -form->zero * sum;
-        if (form->paired)
-            out->starts[g] -= bias_pairs(codes, group, form->limit);
+        if (PAIRS && group == CHUNK_COLUMNS && form->paired)
+            out->starts[g] -= bias_pairs(codes, form->limit);
     }
-}
-
-ALWAYS_INLINE void round_spans(const float *values, int count, const input_form *form, int span,
-                               input_block *out) {
-    for (int s = 0; s < count / span; s++)
-        out->scales[s] = form->unit * round_to_codes(values + s * span, span, form->limit,
-                                                     out->codes + s * span);
 }
 
 static void quantise_block(const float *values, int count, input_form form, input_block *out) {
     if (form.span == 32)
-        round_spans(values, count, &form, 32, out);
-    else if (form.span == 64)
-        round_spans(values, count, &form, 64, out);
+        round_spans(values, 32, count / 32, form.limit, out->codes, out->scales);
     else if (form.span == 128)
-        round_spans(values, count, &form, 128, out);
+        round_spans(values, 128, count / 128, form.limit, out->codes, out->scales);
     else
-        round_spans(values, count, &form, 256, out);
+        round_spans(values, 256, count / 256, form.limit, out->codes, out->scales);
+    for (int s = 0; s < BLOCK_CHUNKS; s++)
+        out->scales[s] *= form.unit;
     if (form.group == 16)
         sum_groups(&form, 16, count, out);
     else
         sum_groups(&form, 32, count, out);
+}
+
+static void copy_block(const float *restrict values, int count, bool bf16,
+                       float_block *restrict out) {
+    if (!bf16)
+        memcpy(out->values, values, (size_t)count * sizeof *values);
+    for (int i = 0; bf16 && i < count; i++)
+        out->halves[i] = bf16_from_float(values[i]);
 }
 
 static void prepare(const input_row *row, const input_form *form, void *blocks, size_t stride) {
@@ -94,14 +103,18 @@ static void prepare(const input_row *row, const input_form *form, void *blocks, 
         int count = MIN(row->columns - (int)at, BLOCK_COLUMNS);
         const float *values = row->values + at;
         float normed[BLOCK_COLUMNS];
+        prefetch((const uint8_t *)(row->next_values + at), sizeof normed);
         if (row->norm_weight) {
             for (int i = 0; i < count; i++)
                 normed[i] = values[i] * factor * row->norm_weight[at + i];
             values = normed;
         }
-        if (form->group)
-            quantise_block(values, count, *form, (input_block *)blocks + block);
-        else
-            memcpy((float_block *)blocks + block, values, (size_t)count * sizeof *values);
+        if (form->group) {
+            input_block *out = (input_block *)blocks + block;
+            prefetch_to_write(out + 1, sizeof *out);
+            quantise_block(values, count, *form, out);
+        } else {
+            copy_block(values, count, form->bf16, (float_block *)blocks + block);
+        }
     }
 }

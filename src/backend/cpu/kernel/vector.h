@@ -6,6 +6,14 @@
 
 #include "backend/cpu/kernels.h"
 
+// PAIRS is cpu_kernels.pairs; for STREAMS, see prefetch_lead.
+#ifndef PAIRS
+#define PAIRS false
+#endif
+#ifndef STREAMS
+#define STREAMS false
+#endif
+
 // Tiles live in registers only if their loops are unrolled. Sanitized and emulated builds, which
 // would take minutes to compile, leave them rolled.
 #if defined(BRISK_ROLLED)
@@ -64,11 +72,11 @@ ALWAYS_INLINE void store_floats(float *items, floats values) {
     memcpy(items, &values, sizeof values);
 }
 
-// Four input codes, in every lane.
-ALWAYS_INLINE words splat_quad(const int8_t *codes) {
-    uint32_t quad;
-    memcpy(&quad, codes, sizeof quad);
-    return quad + (words){0};
+// Four bytes, in every lane.
+ALWAYS_INLINE words splat_word(const void *item) {
+    uint32_t word;
+    memcpy(&word, item, sizeof word);
+    return word + (words){0};
 }
 
 // A NaN stays one.
@@ -104,7 +112,22 @@ ALWAYS_INLINE float sum_lanes(const floats totals[WIDE_VECTORS]) {
     return (sums[0] + sums[2]) + (sums[1] + sums[3]);
 }
 
-// For weights and cache pages, which are read once a step and in order.
+// With very few tokens memory is the limit, and a CPU that STREAMS does best left alone.
+ALWAYS_INLINE int prefetch_lead(const strip_product *product) {
+    return STREAMS && product->token_count <= 2 ? 0 : 2048;
+}
+
 ALWAYS_INLINE void prefetch(const uint8_t *from, int size) {
     UNROLL for (int at = 0; at < size; at += CACHE_LINE) __builtin_prefetch(from + at);
+}
+
+// Into the L2 cache, for what is needed kilobytes from now.
+ALWAYS_INLINE void prefetch_far(const uint8_t *from, int size) {
+    UNROLL for (int at = 0; at < size; at += CACHE_LINE) __builtin_prefetch(from + at, 0, 2);
+}
+
+// Rows pass between cores from one op to the next, so writing one first has to fetch it.
+ALWAYS_INLINE void prefetch_to_write(const void *from, int size) {
+    UNROLL for (int at = 0; at < size; at += CACHE_LINE)
+        __builtin_prefetch((const char *)from + at, 1);
 }
