@@ -66,7 +66,7 @@ static bool map_descriptor(file_map *out, int descriptor, const char *path, bris
     void *data = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
     if (data == MAP_FAILED)
         return file_error(error, "map", path);
-    *out = (file_map){.data = data, .size = status.st_size};
+    *out = (file_map){data, status.st_size, status.st_dev, status.st_ino};
     return true;
 }
 
@@ -85,6 +85,11 @@ void file_map_close(file_map *map) {
     if (map->size)
         munmap((void *)map->data, map->size);
     *map = (file_map){0};
+}
+
+bool file_map_is(const file_map *map, const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && status.st_dev == map->device && status.st_ino == map->inode;
 }
 
 void file_map_evict(const void *data, size_t size) {

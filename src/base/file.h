@@ -22,10 +22,13 @@ bool file_error(brisk_error *error, const char *action, const char *path);
 typedef struct file_map {
     const uint8_t *data; // read-only, and never NULL while open
     size_t size;
+    uint64_t device, inode;
 } file_map;
 
 bool file_map_open(file_map *out, const char *path, brisk_error *error);
 void file_map_close(file_map *map);
+// Whether path is the mapped file, under any of its names.
+bool file_map_is(const file_map *map, const char *path);
 // Takes the pages of part of a mapping out of the resident set. They can still be read.
 void file_map_evict(const void *data, size_t size);
 

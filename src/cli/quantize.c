@@ -27,8 +27,6 @@ static bool report_progress(void *user, const char *file, uint64_t done, uint64_
 bool command_quantize(const settings *given, brisk_error *error) {
     const char *mix = given->operands[0];
     const char *path = given->operands[1];
-    if (path_has_suffix(path, ".safetensors")) // most likely the model's own weights
-        return error_field(error, "", "%s: the output is a GGUF file; name it .gguf", path);
     // A mistyped mix should not cost a download.
     model *loaded =
         quant_mix_find(mix, error) ? open_named_model(given, given->model, mix, error) : NULL;

@@ -2,7 +2,6 @@
 #include "models/export.h"
 
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #include "base/pool.h"
 #include "models/export_metadata.h"
@@ -99,16 +98,9 @@ static bool write_tensors(exporter *self, brisk_error *error) {
     return !adds_divisors || write_bytes(self, rotation->divisors, pairs * sizeof(float), error);
 }
 
-static bool is_same_file(const char *left, const char *right) {
-    struct stat first;
-    struct stat second;
-    return stat(left, &first) == 0 && stat(right, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
 bool model_export(const model *loaded, const char *path, const export_options *options,
                   brisk_error *error) {
-    if (is_same_file(path, store_path(loaded->files)))
+    if (store_has_file(loaded->files, path))
         return error_set(error, BRISK_INVALID_ARGUMENT,
                          "%s is the model itself; choose another name for the output", path);
     exporter self = {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "models/weights.h"
+#include "plan/plan.h"
 
 enum { MAX_CONTEXT_TOKENS = 1 << 30 };
 

@@ -1,5 +1,6 @@
 #include "models/sampling_defaults.h"
 
+#include "base/log.h"
 #include "models/settings.h"
 
 static double read_advice(model_settings source, const char *gguf, const char *json, double least,
@@ -7,7 +8,10 @@ static double read_advice(model_settings source, const char *gguf, const char *j
     brisk_error ignored = {0};
     source.error = &ignored;
     double value = settings_number(&source, (setting){gguf, json}, least, most, -1);
-    return settings_ok(&source) ? value : -1;
+    if (settings_ok(&source))
+        return value;
+    log_warning("ignoring one of the model's sampling defaults: %s", ignored.message);
+    return -1;
 }
 
 bool sampling_defaults_read(store *files, sampling_defaults *out, brisk_error *error) {

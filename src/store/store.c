@@ -162,6 +162,13 @@ const char *store_path(const store *files) {
     return files->path;
 }
 
+bool store_has_file(const store *files, const char *path) {
+    for (size_t i = 0; i < files->map_count; i++)
+        if (file_map_is(&files->maps[i], path))
+            return true;
+    return false;
+}
+
 size_t store_tensor_count(const store *files) {
     return files->tensor_count;
 }

@@ -19,6 +19,9 @@ store_format store_format_of(const store *files);
 // The first GGUF file, or the folder: what an error about the model should name.
 const char *store_path(const store *files);
 
+// Whether path is one of the files that hold the tensors.
+bool store_has_file(const store *files, const char *path);
+
 size_t store_tensor_count(const store *files);
 tensor *store_tensor_at(store *files, size_t index);
 // NULL if there is none.
