@@ -43,7 +43,8 @@ pkg_check_modules(CORE_DEPS REQUIRED IMPORTED_TARGET
 pkg_check_modules(APP_DEPS REQUIRED IMPORTED_TARGET libmicrohttpd libedit)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
-file(GLOB_RECURSE app_sources CONFIGURE_DEPENDS src/server/*.c src/cli/*.c)
+file(GLOB_RECURSE app_sources CONFIGURE_DEPENDS
+     src/bench/*.c src/doctor/*.c src/server/*.c src/cli/*.c)
 list(REMOVE_ITEM core_sources ${app_sources} "")
 include(cmake/kernels.cmake)
 
@@ -58,10 +59,12 @@ target_include_directories(brisk_shared PUBLIC include)
 target_link_libraries(brisk_shared PRIVATE PkgConfig::CORE_DEPS Threads::Threads m)
 set_target_properties(brisk_shared PROPERTIES OUTPUT_NAME brisk SOVERSION 0)
 
-if(app_sources)
-  add_executable(brisk ${app_sources})
-  target_link_libraries(brisk PRIVATE brisk_core PkgConfig::APP_DEPS)
-endif()
+# All of the program but its entry, so that tests can link it.
+list(FILTER app_sources EXCLUDE REGEX "src/cli/main\\.c$")
+add_library(brisk_app STATIC ${app_sources})
+target_link_libraries(brisk_app PUBLIC brisk_core PkgConfig::APP_DEPS)
+add_executable(brisk src/cli/main.c)
+target_link_libraries(brisk PRIVATE brisk_app)
 
 add_executable(example_chat examples/chat.c)
 target_link_libraries(example_chat PRIVATE brisk_shared)

@@ -76,6 +76,9 @@ typedef struct brisk_options {
     const char *value_type; // likewise
     brisk_progress_fn *progress;
     void *progress_user;
+    bool context_shift;      // the default for every request's `slide`
+    const char *cache_dir;   // keeps computed prompts there, across restarts
+    int64_t cache_dir_bytes; // the most that it may hold
 } brisk_options;
 
 BRISK_API void brisk_options_init(brisk_options *options, size_t size);
@@ -99,6 +102,25 @@ typedef struct brisk_info {
 } brisk_info;
 
 BRISK_API const brisk_info *brisk_engine_info(const brisk_engine *engine);
+
+// The engine as it stood after its last step. Each choice of a request is one sequence.
+typedef struct brisk_stats {
+    size_t size;
+    int32_t running_sequences;
+    int32_t waiting_sequences;
+    int32_t max_running_sequences;
+    int32_t page_tokens;
+    int32_t pages;        // of the KV cache
+    int32_t pages_in_use; // the others are empty or kept for reuse
+    // Totals since the engine opened.
+    int64_t steps;
+    int64_t rows;           // tokens computed, of prompts and replies
+    double forward_seconds; // in the model
+    double host_seconds;    // in the rest of the steps: scheduling, sampling and making events
+} brisk_stats;
+
+// Any thread may call it.
+BRISK_API void brisk_engine_stats(const brisk_engine *engine, brisk_stats *stats, size_t size);
 
 // ---- Tokens ----
 
@@ -147,7 +169,8 @@ typedef struct brisk_request {
     const int32_t *tokens;
     size_t token_count;
 
-    int32_t max_tokens; // for each choice; -1 for all the context that remains
+    // For each choice; -1 for all the context that remains or, with `slide`, for four contexts.
+    int32_t max_tokens;
     int32_t choices;
     const char *const *stop;
     size_t stop_count;
@@ -167,6 +190,18 @@ typedef struct brisk_request {
     const int32_t *bias_tokens;
     const float *bias_values; // added to those tokens' logits; -INFINITY bans
     size_t bias_count;
+
+    // Lets a prompt or a reply outgrow the context by dropping old tokens, and lets the cache move
+    // what it has to fit. Moved tokens have seen those dropped, so the result is approximate.
+    // A chat keeps its instructions and tools and loses whole turns.
+    bool slide;
+    bool recompute;          // takes nothing from the cache
+    int32_t keep_tokens;     // of a raw prompt's start, never dropped; -1 for as many as can be
+    int32_t discard_tokens;  // the room that each slide makes; 0 leaves it to brisk
+    int32_t truncate_tokens; // exactly how many to drop if a raw prompt overflows; implies `slide`
+    // Above 0, lets the cache move runs this long or longer, with or without `slide`.
+    int32_t min_moved_tokens;
+    const char *cache_salt; // only requests with the same salt share cached tokens
 } brisk_request;
 
 // Fills in the model's own sampling defaults.
@@ -191,11 +226,17 @@ typedef enum brisk_finish {
 } brisk_finish;
 
 typedef struct brisk_usage {
-    int32_t prompt_tokens;
+    int32_t prompt_tokens;    // leaving out dropped_tokens
     int32_t cached_tokens;    // the part of the prompt that was not computed
     int32_t generated_tokens; // over all choices
     double prompt_seconds;
     double generation_seconds;
+    double queue_seconds;     // from brisk_submit to the first step
+    int32_t dropped_tokens;   // cut from the prompt to make it fit
+    int32_t dropped_messages; // those that they came from, in a chat
+    int32_t moved_tokens;     // the part of cached_tokens that is approximate
+    int32_t first_computed;   // where the prompt, as it was sent, left the cache
+    int64_t shifted_tokens;   // cut to make room while generating, over all choices
 } brisk_usage;
 
 typedef struct brisk_event {
@@ -215,6 +256,10 @@ typedef struct brisk_event {
     const char *stop_string;  // with BRISK_FINISH_STOP_STRING
     const brisk_usage *usage; // with DONE
     const brisk_error *error; // with ERROR
+    // With TOKEN: when it was chosen, in seconds on CLOCK_MONOTONIC, and the model's part of the
+    // time since the choice's last token or its start.
+    double time;
+    double forward_seconds;
 } brisk_event;
 
 // Checks, renders and tokenizes the request on the calling thread, and queues it.

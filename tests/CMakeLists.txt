@@ -3,7 +3,7 @@ pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC .)
-target_link_libraries(test_support PUBLIC brisk_core PkgConfig::CMOCKA)
+target_link_libraries(test_support PUBLIC brisk_app PkgConfig::CMOCKA)
 
 # Each unit/test_NAME.c is one cmocka program.
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/test_*.c)

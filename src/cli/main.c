@@ -18,20 +18,22 @@ typedef struct command {
     unsigned option_groups;
     int min_operands; // after the model
     int max_operands;
+    bool model_optional;
 } command;
 
 static const command commands[] = {
     {"serve", "MODEL", "Serve a model through the OpenAI API", command_serve,
-     OPTIONS_ENGINE | OPTIONS_SERVER, 0, 0},
+     OPTIONS_ENGINE | OPTIONS_SERVER, 0, 0, false},
     {"run", "MODEL [PROMPT] [-]", "Chat in the terminal, or answer one prompt or a pipe",
-     command_run, OPTIONS_ENGINE | OPTIONS_CHAT, 0, INT_MAX},
-    {"pull", "MODEL", "Download or update a model, and print its path", command_pull, 0, 0, 0},
+     command_run, OPTIONS_ENGINE | OPTIONS_CHAT, 0, INT_MAX, false},
+    {"pull", "MODEL", "Download or update a model, and print its path", command_pull, 0, 0, 0,
+     false},
     {"tokenize", "MODEL", "Turn standard input into a JSON array of token ids", command_tokenize,
-     OPTIONS_TOKENIZE, 0, 0},
+     OPTIONS_TOKENIZE, 0, 0, false},
     {"quantize", "MODEL TYPE OUT", "Write a model as a GGUF file of a TYPE such as Q8_0 or Q4_K_M",
-     command_quantize, OPTIONS_QUANTIZE, 2, 2},
+     command_quantize, OPTIONS_QUANTIZE, 2, 2, false},
     {"perplexity", "MODEL -f FILE", "Measure how well a model predicts a text", command_perplexity,
-     OPTIONS_ENGINE | OPTIONS_PERPLEXITY, 0, 0},
+     OPTIONS_ENGINE | OPTIONS_PERPLEXITY, 0, 0, false},
 };
 
 static const char model_help[] =
@@ -68,7 +70,7 @@ static const command *command_find(const char *name, brisk_error *error) {
 }
 
 static bool check_usage(const command *chosen, const settings *given, brisk_error *error) {
-    if (!given->model || given->operand_count < chosen->min_operands)
+    if ((!given->model && !chosen->model_optional) || given->operand_count < chosen->min_operands)
         return error_field(error, "", "%s needs %s", chosen->name,
                            given->model ? chosen->operands : "a MODEL");
     if (given->operand_count > chosen->max_operands)

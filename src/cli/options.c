@@ -3,7 +3,9 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #include "cli/suggest.h"
 
@@ -20,6 +22,7 @@ typedef struct option {
     option_kind kind;
     double min;
     double max;
+    bool is_size; // in bytes, with a unit such as M or GiB
 } option;
 
 // Where the value goes. Its kind follows from the member's type, so the two cannot disagree.
@@ -38,6 +41,8 @@ static const option options[] = {
      INTO(port), .max = 65535},
     {OPTIONS_SERVER, {"--api-key"}, "KEY", "require this bearer key", INTO(api_key)},
     {OPTIONS_SERVER, {"-a", "--alias"}, "NAME", "the model's name in the API", INTO(alias)},
+    {OPTIONS_SERVER, {"--context-shift"}, NULL, "drop a chat's oldest turns when it outgrows the context",
+     INTO(engine.context_shift)},
 
     {OPTIONS_CHAT, {"--system", "--system-prompt"}, "TEXT", "instructions for the whole chat",
      INTO(system)},
@@ -60,7 +65,7 @@ static const option options[] = {
      INTO(chunks), .min = -1, .max = INT32_MAX},
     {OPTIONS_PERPLEXITY, {"--reference"}, "MODEL", "compare predictions with this model's",
      INTO(reference)},
-    {OPTIONS_PERPLEXITY, {"--json"}, NULL, "print the figures as JSON", INTO(json)},
+    {OPTIONS_PERPLEXITY | OPTIONS_DOCTOR, {"--json"}, NULL, "print the figures as JSON", INTO(json)},
 
     {OPTIONS_ENGINE, {"-c", "--ctx-size", "--context"}, "N", "tokens for prompt and reply [automatic]",
      INTO(engine.context_tokens), .max = 1 << 24},
@@ -72,6 +77,10 @@ static const option options[] = {
      INTO(engine.key_type)},
     {OPTIONS_ENGINE, {"-ctv", "--cache-type-v"}, "TYPE", "cached values: f16 or q8_0 [f16]",
      INTO(engine.value_type)},
+    {OPTIONS_SERVER | OPTIONS_CHAT, {"--cache-dir"}, "DIR", "keep computed prompts there across restarts",
+     INTO(engine.cache_dir)},
+    {OPTIONS_SERVER | OPTIONS_CHAT, {"--cache-dir-size"}, "SIZE", "the most that it holds, as 500M or 20G [8G]",
+     INTO(engine.cache_dir_bytes), .max = 0x1p60, .is_size = true},
     {OPTIONS_ENGINE, {"--kernels"}, "NAME", "a kernel set, such as avx2 or scalar [the fastest]",
      INTO(engine.kernels)},
 
@@ -128,6 +137,25 @@ static bool store_number(const option *entry, const char *name, const char *text
     return true;
 }
 
+// Units are powers of 1024 however they are spelled.
+static bool store_size(const option *entry, const char *name, const char *text, int64_t *target,
+                       brisk_error *error) {
+    static const char units[] = "KMGT";
+    char *end;
+    double value = strtod(text, &end);
+    end += strspn(end, " ");
+    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+    if (unit)
+        value = ldexp(value, 10 * (int)(unit - units + 1));
+    bool spelled =
+        unit && (!end[1] || strcasecmp(end + 1, "B") == 0 || strcasecmp(end + 1, "iB") == 0);
+    if (!spelled || !(value >= 1 && value <= entry->max))
+        return error_field(error, name, "%s takes a size such as 500M or 20G, not '%s'", name,
+                           text);
+    *target = (int64_t)value;
+    return true;
+}
+
 static bool option_store(const option *entry, const char *name, const char *text, settings *out,
                          brisk_error *error) {
     void *target = (char *)out + entry->offset;
@@ -138,6 +166,8 @@ static bool option_store(const option *entry, const char *name, const char *text
     // An empty value is most often an unset shell variable, which must not turn a key off.
     if (!text || !*text)
         return error_field(error, name, "%s needs a value: %s %s", name, name, entry->value_name);
+    if (entry->is_size)
+        return store_size(entry, name, text, target, error);
     if (entry->kind != TEXT)
         return store_number(entry, name, text, target, error);
     *(const char **)target = text;

@@ -15,6 +15,7 @@ enum {
     OPTIONS_TOKENIZE = 1 << 4,
     OPTIONS_QUANTIZE = 1 << 5,
     OPTIONS_PERPLEXITY = 1 << 6,
+    OPTIONS_DOCTOR = 1 << 7,
 };
 
 typedef struct settings {

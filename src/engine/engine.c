@@ -159,6 +159,11 @@ const brisk_info *brisk_engine_info(const brisk_engine *engine) {
     return &engine->info;
 }
 
+void brisk_engine_stats(const brisk_engine *engine, brisk_stats *stats, size_t size) {
+    brisk_stats current = step_loop_stats(engine->loop);
+    sized_write(stats, size, &current, sizeof current);
+}
+
 int32_t *brisk_tokenize(const brisk_engine *engine, const char *text, size_t length, unsigned flags,
                         size_t *count, brisk_error *error) {
     token_list tokens = {0};

@@ -13,8 +13,9 @@ typedef struct choice {
     generation *parent;
     sequence line;
     reply_text *reply;
-    bool drops_space; // from its first text
-    bool paused;      // for a slow reader
+    bool drops_space;       // from its first text
+    bool paused;            // for a slow reader
+    double forward_seconds; // since its last token
 } choice;
 
 struct generation {
@@ -28,6 +29,7 @@ struct generation {
     int32_t unfinished_count;
     bool ended;
     bool prompt_done;
+    double submitted;
     double phase_start; // of the prompt and then of the replies; 0 while queued
     brisk_usage usage;
 };
@@ -68,6 +70,7 @@ generation *generation_new(const request_rules *rules, const brisk_request *give
         return NULL;
     }
     self->owner = owner;
+    self->submitted = clock_seconds();
     self->vocabulary = rules->loaded->vocabulary;
     if (request_check(rules, given, &self->request, error) && make_choices(self, error))
         return self;
@@ -110,9 +113,14 @@ void generation_schedule(generation *self, scheduler *queue) {
     }
 }
 
-void generation_mark_running(generation *self, double now) {
-    if (self->phase_start == 0)
-        self->phase_start = now;
+void generation_note_step(const sequence *line, double started, double seconds) {
+    choice *current = line->owner;
+    generation *self = current->parent;
+    current->forward_seconds += seconds;
+    if (self->phase_start != 0)
+        return;
+    self->phase_start = started;
+    self->usage.queue_seconds = started - self->submitted;
 }
 
 // ---- Events ----
@@ -178,7 +186,8 @@ static bool choice_advance(choice *self, float *logits, sampler *picker, schedul
         .prompt_length = (int32_t)request->prompt.count,
         .choice = choice_index(self),
     };
-    brisk_event event = {.kind = BRISK_EVENT_TOKEN};
+    brisk_event event = {.kind = BRISK_EVENT_TOKEN, .forward_seconds = self->forward_seconds};
+    self->forward_seconds = 0;
     if (!sampler_pick(picker, &request->sampling, &history, logits, &event.token, error))
         return false;
     token_logprobs logprobs;
@@ -186,6 +195,7 @@ static bool choice_advance(choice *self, float *logits, sampler *picker, schedul
         sampler_logprobs(picker, logits, event.token, request->given.top_logprobs, &logprobs);
 
     brisk_finish finish = choice_take(self, event.token);
+    event.time = clock_seconds();
     bool full = false;
     if (!choice_emit(self, event, request->given.logprobs ? &logprobs : NULL, &full, error))
         return false;
@@ -217,6 +227,8 @@ static void end_prompt(generation *self) {
     self->usage.prompt_seconds = now - self->phase_start;
     self->phase_start = now;
     self->prompt_done = true;
+    for (int32_t i = 1; i < self->choice_count; i++)
+        self->choices[i].forward_seconds = self->choices[0].forward_seconds;
 }
 
 bool generation_advance(sequence *line, float *logits, sampler *picker, scheduler *queue) {

@@ -20,8 +20,8 @@ generation *generation_of(const sequence *line);
 
 // Queues whatever can run: at first the prompt, later the choices that a slow reader paused.
 void generation_schedule(generation *self, scheduler *queue);
-// Notes that a step with rows of this generation is starting.
-void generation_mark_running(generation *self, double now);
+// Notes a forward pass that had rows of this sequence.
+void generation_note_step(const sequence *line, double started, double seconds);
 // Takes a sequence's logits. Returns true if that ended the generation.
 bool generation_advance(sequence *line, float *logits, sampler *picker, scheduler *queue);
 // Sends the last event: ERROR if failure is given, or else DONE.

@@ -25,6 +25,7 @@ struct step_loop {
     loop_phase phase;
     TAILQ_HEAD(, brisk_stream) inbox;
     int32_t inbox_count;
+    brisk_stats published;
 
     // The step thread's own.
     backend *device;
@@ -33,6 +34,7 @@ struct step_loop {
     sampler *picker;
     brisk_stream **ended; // in this step
     brisk_error failure;
+    brisk_stats stats;
 };
 
 // ---- Streams ----
@@ -84,10 +86,20 @@ static void attend(step_loop *loop, brisk_stream *stream) {
     retire(loop, stream);
 }
 
+// The lock must be held.
+static void publish_stats(step_loop *loop) {
+    brisk_stats *stats = &loop->stats;
+    stats->running_sequences = scheduler_running_count(loop->queue);
+    stats->waiting_sequences = scheduler_waiting_count(loop->queue);
+    stats->pages_in_use = stats->pages - cache_available_pages(loop->pool);
+    loop->published = *stats;
+}
+
 // Waits for something to do, and returns false when it is time to stop. Streams posted meanwhile
 // wait for the next call, so that a flood of them cannot hold up the steps.
 static bool read_inbox(step_loop *loop) {
     pthread_mutex_lock(&loop->lock);
+    publish_stats(loop);
     while (loop->phase == LOOP_RUNNING && loop->inbox_count == 0 &&
            !scheduler_has_work(loop->queue))
         pthread_cond_wait(&loop->changed, &loop->lock);
@@ -116,19 +128,7 @@ static void fail_running(step_loop *loop) {
     cache_forget(loop->pool);
 }
 
-static void run_step(step_loop *loop) {
-    const scheduler_step *step = scheduler_plan(loop->queue);
-    double now = clock_seconds();
-    for (int32_t i = 0; i < step->work.span_count; i++)
-        generation_mark_running(generation_of(step->members[i]), now);
-
-    float *logits = loop->class->submit(loop->device, &step->work, &loop->failure)
-                        ? loop->class->wait(loop->device, &loop->failure)
-                        : NULL;
-    if (!logits) {
-        fail_running(loop);
-        return;
-    }
+static void hand_out_logits(step_loop *loop, const scheduler_step *step, float *logits) {
     int32_t ended_count = 0;
     for (int32_t i = 0; i < step->work.output_count; i++) {
         float *row = logits + (size_t)i * loop->forward->vocabulary_size;
@@ -138,6 +138,29 @@ static void run_step(step_loop *loop) {
     // Only now, since a later output may have been another choice of the same stream.
     for (int32_t i = 0; i < ended_count; i++)
         retire(loop, loop->ended[i]);
+}
+
+static void run_step(step_loop *loop) {
+    double started = clock_seconds();
+    const scheduler_step *step = scheduler_plan(loop->queue);
+    if (step->work.row_count == 0)
+        return;
+    double submitted = clock_seconds();
+    float *logits = loop->class->submit(loop->device, &step->work, &loop->failure)
+                        ? loop->class->wait(loop->device, &loop->failure)
+                        : NULL;
+    if (!logits) {
+        fail_running(loop);
+        return;
+    }
+    double forward_seconds = clock_seconds() - submitted;
+    for (int32_t i = 0; i < step->work.span_count; i++)
+        generation_note_step(step->members[i], submitted, forward_seconds);
+    hand_out_logits(loop, step, logits);
+    loop->stats.steps++;
+    loop->stats.rows += step->work.row_count;
+    loop->stats.forward_seconds += forward_seconds;
+    loop->stats.host_seconds += clock_seconds() - started - forward_seconds;
 }
 
 // ---- The thread ----
@@ -214,6 +237,11 @@ step_loop *step_loop_start(const backend_class *class, const plan *forward,
         return NULL;
     }
     *loop = (step_loop){.class = class, .forward = forward, .config = *config};
+    loop->published = loop->stats = (brisk_stats){
+        .max_running_sequences = config->max_outputs,
+        .page_tokens = KV_PAGE_TOKENS,
+        .pages = config->kv_pages,
+    };
     pthread_mutex_init(&loop->lock, NULL);
     pthread_cond_init(&loop->changed, NULL);
     TAILQ_INIT(&loop->inbox);
@@ -234,4 +262,11 @@ void step_loop_stop(step_loop *loop) {
 
 const backend *step_loop_backend(const step_loop *loop) {
     return loop->device;
+}
+
+brisk_stats step_loop_stats(step_loop *loop) {
+    pthread_mutex_lock(&loop->lock);
+    brisk_stats stats = loop->published;
+    pthread_mutex_unlock(&loop->lock);
+    return stats;
 }

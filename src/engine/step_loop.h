@@ -28,6 +28,7 @@ step_loop *step_loop_start(const backend_class *class, const plan *forward,
 // Every stream must have been cancelled or have ended.
 void step_loop_stop(step_loop *loop);
 const backend *step_loop_backend(const step_loop *loop);
+brisk_stats step_loop_stats(step_loop *loop);
 
 // Has the step thread look at a stream that is new, cancelled or no longer full.
 void step_loop_post(brisk_stream *stream);

@@ -18,6 +18,7 @@ struct scheduler {
     sequence_queue waiting;
     sequence_queue running; // oldest first
     int32_t running_count;
+    int32_t waiting_count;
     bool admission_due; // something happened that may let a waiting sequence in
 
     scheduler_step step;
@@ -68,18 +69,22 @@ void scheduler_free(scheduler *self) {
 void scheduler_add(scheduler *self, sequence *line) {
     line->state = SEQUENCE_WAITING;
     TAILQ_INSERT_TAIL(&self->waiting, line, link);
+    self->waiting_count++;
     self->admission_due = true;
 }
 
 void scheduler_resume(scheduler *self, sequence *line) {
     line->state = SEQUENCE_WAITING;
     TAILQ_INSERT_HEAD(&self->waiting, line, link);
+    self->waiting_count++;
     self->admission_due = true;
 }
 
 void scheduler_remove(scheduler *self, sequence *line) {
-    if (line->state == SEQUENCE_WAITING)
+    if (line->state == SEQUENCE_WAITING) {
         TAILQ_REMOVE(&self->waiting, line, link);
+        self->waiting_count--;
+    }
     if (line->state == SEQUENCE_RUNNING) {
         TAILQ_REMOVE(&self->running, line, link);
         self->running_count--;
@@ -91,6 +96,14 @@ void scheduler_remove(scheduler *self, sequence *line) {
 
 bool scheduler_has_work(const scheduler *self) {
     return self->running_count > 0 || !TAILQ_EMPTY(&self->waiting);
+}
+
+int32_t scheduler_running_count(const scheduler *self) {
+    return self->running_count;
+}
+
+int32_t scheduler_waiting_count(const scheduler *self) {
+    return self->waiting_count;
 }
 
 sequence *scheduler_oldest(const scheduler *self) {
@@ -136,6 +149,7 @@ static bool try_to_admit(scheduler *self, sequence *line) {
     TAILQ_REMOVE(&self->waiting, line, link);
     TAILQ_INSERT_TAIL(&self->running, line, link);
     line->state = SEQUENCE_RUNNING;
+    self->waiting_count--;
     self->running_count++;
     return true;
 }

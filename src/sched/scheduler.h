@@ -35,6 +35,8 @@ void scheduler_resume(scheduler *self, sequence *line);
 void scheduler_remove(scheduler *self, sequence *line);
 
 bool scheduler_has_work(const scheduler *self);
+int32_t scheduler_running_count(const scheduler *self);
+int32_t scheduler_waiting_count(const scheduler *self);
 // Has rows whenever there is work. Valid until the next call.
 const scheduler_step *scheduler_plan(scheduler *self);
 // The running sequence that was admitted first, or NULL.
