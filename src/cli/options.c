@@ -13,7 +13,15 @@ typedef enum option_kind { FLAG, TEXT, INT32, INT64, FLOAT } option_kind;
 
 enum { MAX_NAMES = 4 };
 
-typedef struct option {
+typedef struct option option;
+
+// name is as the user typed it.
+typedef bool option_reader(const option *entry, const char *name, const char *text, void *target,
+                           brisk_error *error);
+
+static option_reader store_size, store_choice, store_layers;
+
+struct option {
     size_t groups;
     const char *names[MAX_NAMES]; // a short one first; help leaves out the aliases
     const char *value_name;
@@ -22,8 +30,14 @@ typedef struct option {
     option_kind kind;
     double min;
     double max;
-    bool is_size; // in bytes, with a unit such as M or GiB
-} option;
+    option_reader *store;       // for a value that is neither a plain number nor any text
+    const char *const *choices; // for store_choice; ends with NULL
+};
+
+#define ONE_OF(...)                                                                                \
+    .store = store_choice, .choices = (const char *const[]) {                                      \
+        __VA_ARGS__, NULL                                                                          \
+    }
 
 // Where the value goes. Its kind follows from the member's type, so the two cannot disagree.
 // clang-format off
@@ -80,7 +94,11 @@ static const option options[] = {
     {OPTIONS_SERVER | OPTIONS_CHAT, {"--cache-dir"}, "DIR", "keep computed prompts there across restarts",
      INTO(engine.cache_dir)},
     {OPTIONS_SERVER | OPTIONS_CHAT, {"--cache-dir-size"}, "SIZE", "the most that it holds, as 500M or 20G [8G]",
-     INTO(engine.cache_dir_bytes), .max = 0x1p60, .is_size = true},
+     INTO(engine.cache_dir_bytes), .max = 0x1p60, .store = store_size},
+    {OPTIONS_ENGINE, {"-d", "--device"}, "NAME", "auto, cpu, or gpu (also cuda) [auto]",
+     INTO(device), ONE_OF("auto", "cpu", "cuda", "gpu")},
+    {OPTIONS_ENGINE, {"-ngl", "--n-gpu-layers", "--gpu-layers"}, "N", "layers on the GPU, or all [auto]",
+     INTO(gpu_layers), .min = -1, .max = INT32_MAX, .store = store_layers},
     {OPTIONS_ENGINE, {"--kernels"}, "NAME", "a kernel set, such as avx2 or scalar [the fastest]",
      INTO(engine.kernels)},
 
@@ -138,7 +156,7 @@ static bool store_number(const option *entry, const char *name, const char *text
 }
 
 // Units are powers of 1024 however they are spelled.
-static bool store_size(const option *entry, const char *name, const char *text, int64_t *target,
+static bool store_size(const option *entry, const char *name, const char *text, void *target,
                        brisk_error *error) {
     static const char units[] = "KMGT";
     char *end;
@@ -152,8 +170,34 @@ static bool store_size(const option *entry, const char *name, const char *text, 
     if (!spelled || !(value >= 1 && value <= entry->max))
         return error_field(error, name, "%s takes a size such as 500M or 20G, not '%s'", name,
                            text);
-    *target = (int64_t)value;
+    *(int64_t *)target = (int64_t)value;
     return true;
+}
+
+// Takes any case, and stores the table's spelling.
+static bool store_choice(const option *entry, const char *name, const char *text, void *target,
+                         brisk_error *error) {
+    char known[128] = "";
+    for (const char *const *choice = entry->choices; *choice; choice++) {
+        if (strcasecmp(*choice, text) == 0) {
+            *(const char **)target = *choice;
+            return true;
+        }
+        size_t length = strlen(known);
+        const char *joint = choice[1] ? ", " : " or ";
+        snprintf(known + length, sizeof known - length, "%s%s", length ? joint : "", *choice);
+    }
+    return error_field(error, name, "%s takes %s, not '%s'", name, known, text);
+}
+
+static bool store_layers(const option *entry, const char *name, const char *text, void *target,
+                         brisk_error *error) {
+    const char *number = strcasecmp(text, "all") == 0    ? "-1"
+                         : strcasecmp(text, "auto") == 0 ? "0"
+                                                         : text;
+    return store_number(entry, name, number, target, NULL) ||
+           error_field(error, name, "%s takes a number of layers, all or auto, not '%s'", name,
+                       text);
 }
 
 static bool option_store(const option *entry, const char *name, const char *text, settings *out,
@@ -166,8 +210,8 @@ static bool option_store(const option *entry, const char *name, const char *text
     // An empty value is most often an unset shell variable, which must not turn a key off.
     if (!text || !*text)
         return error_field(error, name, "%s needs a value: %s %s", name, name, entry->value_name);
-    if (entry->is_size)
-        return store_size(entry, name, text, target, error);
+    if (entry->store)
+        return entry->store(entry, name, text, target, error);
     if (entry->kind != TEXT)
         return store_number(entry, name, text, target, error);
     *(const char **)target = text;

@@ -59,6 +59,8 @@ def test_help_and_version(cli):
         ("serve m --api-key=", "--api-key needs a value"),
         ("serve m --port=70000", "from 0 to 65535, not '70000'"),
         ("serve m -c 4k", "not '4k'"),
+        ("serve m -d NPU", "-d takes auto, cpu, cuda or gpu, not 'NPU'"),
+        ("serve m -ngl most", "a number of layers, all or auto, not 'most'"),
         ("run m --temp nan", "not 'nan'"),
         ("run m --quant q8", "choose from Q4_0"),
         ("run m --port 1", "--port does not apply"),
