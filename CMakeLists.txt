@@ -48,15 +48,16 @@ file(GLOB_RECURSE app_sources CONFIGURE_DEPENDS
 list(REMOVE_ITEM core_sources ${app_sources} "")
 include(cmake/kernels.cmake)
 
+set(core_libraries PkgConfig::CORE_DEPS Threads::Threads m ${CMAKE_DL_LIBS})
 add_library(brisk_objects OBJECT ${core_sources})
 add_library(brisk_core STATIC $<TARGET_OBJECTS:brisk_objects>)
 add_library(brisk_shared SHARED $<TARGET_OBJECTS:brisk_objects>)
 foreach(target brisk_objects brisk_core)
   target_include_directories(${target} PUBLIC include src)
-  target_link_libraries(${target} PUBLIC PkgConfig::CORE_DEPS Threads::Threads m)
+  target_link_libraries(${target} PUBLIC ${core_libraries})
 endforeach()
 target_include_directories(brisk_shared PUBLIC include)
-target_link_libraries(brisk_shared PRIVATE PkgConfig::CORE_DEPS Threads::Threads m)
+target_link_libraries(brisk_shared PRIVATE ${core_libraries})
 set_target_properties(brisk_shared PROPERTIES OUTPUT_NAME brisk SOVERSION 0)
 
 # All of the program but its entry, so that tests can link it.
@@ -69,7 +70,7 @@ target_link_libraries(brisk PRIVATE brisk_app)
 add_executable(example_chat examples/chat.c)
 target_link_libraries(example_chat PRIVATE brisk_shared)
 add_executable(speed bench/speed.c)
-target_link_libraries(speed PRIVATE brisk_core)
+target_link_libraries(speed PRIVATE brisk_app)
 
 if(BRISK_TESTS)
   enable_testing()

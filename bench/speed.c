@@ -10,8 +10,7 @@
 
 #include "backend/backends.h"
 #include "base/clock.h"
-#include "base/pool.h"
-#include "base/region.h"
+#include "doctor/probe.h"
 #include "models/model.h"
 
 enum { MAX_ROWS = 512, MAX_STREAMS = 64, MAX_PAGES = 1024 };
@@ -45,41 +44,13 @@ static void parse_numbers(const char *text, int count, int *numbers) {
     }
 }
 
-// ---- Memory bandwidth ----
-
-enum { PROBE_BYTES = 1 << 30, PROBE_TASKS = 256, PROBE_STREAMS = 4, PROBE_AHEAD = 2048 };
-
-// Touching one byte of a cache line moves the whole line, whatever the instruction set.
-static void read_slice(void *memory, int task, int thread) {
-    (void)thread;
-    size_t length = PROBE_BYTES / PROBE_TASKS / PROBE_STREAMS;
-    const uint8_t *slice = (uint8_t *)memory + (size_t)task * length * PROBE_STREAMS;
-    for (size_t at = 0; at < length; at += 64) {
-        for (size_t stream = 0; stream < PROBE_STREAMS; stream++) {
-            __builtin_prefetch(slice + stream * length + at + PROBE_AHEAD);
-            (void)*(const volatile uint8_t *)(slice + stream * length + at);
-        }
-    }
-}
-
 static void time_bandwidth(int threads, int repeats) {
-    region memory;
-    pool *workers = pool_new(threads, &error);
-    require(workers && region_reserve(&memory, PROBE_BYTES + PROBE_AHEAD, &error));
-    memset(memory.data, 1, PROBE_BYTES);
     for (int i = 0; i < repeats; i++) {
-        enum { PASSES = 16 };
-        double start = clock_seconds();
-        for (int pass = 0; pass < PASSES; pass++)
-            pool_run(workers, PROBE_TASKS, read_slice, memory.data);
-        printf("{\"bytes_per_second\": %.0f}\n",
-               (double)PROBE_BYTES * PASSES / (clock_seconds() - start));
+        double bytes_per_second;
+        require(probe_bandwidth(threads, NULL, &bytes_per_second, &error));
+        printf("{\"bytes_per_second\": %.0f}\n", bytes_per_second);
     }
-    region_free(&memory);
-    pool_free(workers);
 }
-
-// ---- The model ----
 
 // Each of `count` streams, from `first` on, takes `rows` more tokens in one step.
 static void step(backend *cpu, const plan *forward, test load, int first, int count, int position,
@@ -165,7 +136,7 @@ int main(int argc, char **argv) {
     require(cpu);
     for (int i = 5; i < argc; i++) {
         if (strcmp(argv[i], "bandwidth") == 0)
-            time_bandwidth(MAX(config.threads, 1), repeats);
+            time_bandwidth(config.threads, repeats);
         else
             time_model(cpu, &loaded->forward, argv[i], repeats);
     }

@@ -3,6 +3,7 @@
 #include <hwloc.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/cgroup.h"
@@ -136,6 +137,29 @@ uint64_t machine_memory_of(const char *root) {
     return MIN(available, room);
 }
 
+static uint64_t own_bytes(const char *key) {
+    double kibibytes = 0;
+    system_file_number("", "proc/self/status", key, &kibibytes);
+    return (uint64_t)kibibytes << 10;
+}
+
+// What `ulimit` leaves of a resource, whose use so far is under `key` in the process's status.
+static uint64_t limit_room(int resource, const char *key) {
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
+        return UINT64_MAX;
+    uint64_t used = own_bytes(key);
+    return limit.rlim_cur > used ? limit.rlim_cur - used : 0;
+}
+
 uint64_t machine_available_memory(void) {
-    return machine_memory_of("");
+    uint64_t available = machine_memory_of("");
+    uint64_t addresses = limit_room(RLIMIT_AS, "VmSize:");
+    uint64_t data = limit_room(RLIMIT_DATA, "VmData:");
+    return MIN(available, MIN(addresses, data));
+}
+
+// getrusage's figure would count what the parent held before exec.
+uint64_t machine_peak_memory(void) {
+    return own_bytes("VmHWM:");
 }

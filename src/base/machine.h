@@ -13,8 +13,10 @@ typedef struct machine_cpus {
 } machine_cpus;
 
 machine_cpus machine_probe_cpus(void);
-// Bytes that can still be used without swapping or passing a cgroup limit.
+// Bytes that can still be used without swapping or passing a cgroup or resource limit.
 uint64_t machine_available_memory(void);
+// The most bytes that this process has had in memory at once.
+uint64_t machine_peak_memory(void);
 
 // The same for a machine that a test describes: a topology, an affinity mask, and a folder that
 // stands in for the root of /proc and /sys.

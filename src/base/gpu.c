@@ -1,0 +1,118 @@
+#include "base/gpu.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/cgroup.h"
+#include "base/file.h"
+
+enum { PCI_DISPLAY = 0x03, PCI_ACCELERATOR = 0x12 };
+
+// Others' display adapters, such as a server's console or a virtual machine's, cannot compute.
+static const struct {
+    const char *name;
+    unsigned pci_id;
+} vendors[] = {
+    [GPU_NVIDIA] = {"NVIDIA", 0x10de},
+    [GPU_AMD] = {"AMD", 0x1002},
+    [GPU_INTEL] = {"Intel", 0x8086},
+};
+
+const char *gpu_vendor_name(gpu_vendor vendor) {
+    return vendors[vendor].name;
+}
+
+static unsigned pci_number(const char *folder, const char *name) {
+    double value = 0;
+    system_file_number(folder, name, "", &value);
+    return value > 0 && value <= UINT_MAX ? (unsigned)value : 0;
+}
+
+static void read_module(const char *folder, gpu_card *card) {
+    char link[PATH_MAX], target[PATH_MAX] = "";
+    if (snprintf(link, sizeof link, "%s/driver", folder) < (int)sizeof link &&
+        readlink(link, target, sizeof target - 1) > 0)
+        snprintf(card->module, sizeof card->module, "%.31s", path_name(target));
+}
+
+// Only NVIDIA's module gives a card's name; otherwise its ids must do.
+static void read_name(const char *root, const char *folder, gpu_card *card) {
+    static const char key[] = "Model:";
+    char file[96], line[sizeof card->name];
+    snprintf(file, sizeof file, "proc/driver/nvidia/gpus/%s/information", card->address);
+    if (system_file_line(root, file, line, sizeof line) && strncmp(line, key, strlen(key)) == 0) {
+        const char *name = line + strlen(key);
+        snprintf(card->name, sizeof card->name, "%s", name + strspn(name, " \t"));
+        return;
+    }
+    snprintf(card->name, sizeof card->name, "%s GPU %04x:%04x", vendors[card->vendor].name,
+             vendors[card->vendor].pci_id, pci_number(folder, "device"));
+}
+
+static bool read_card(const char *root, const char *address, gpu_card *card) {
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s/sys/bus/pci/devices/%s", root, address);
+    unsigned class = pci_number(folder, "class") >> 16;
+    if (class != PCI_DISPLAY && class != PCI_ACCELERATOR)
+        return false;
+    size_t vendor = 0;
+    for (unsigned id = pci_number(folder, "vendor"); vendors[vendor].pci_id != id;)
+        if (++vendor == COUNT_OF(vendors))
+            return false;
+    if (class == PCI_ACCELERATOR && vendor != GPU_AMD) // only AMD files GPUs there
+        return false;
+    *card = (gpu_card){.vendor = (gpu_vendor)vendor};
+    snprintf(card->address, sizeof card->address, "%s", address);
+    read_module(folder, card);
+    read_name(root, folder, card);
+    return true;
+}
+
+gpu_cards gpu_list(const char *root) {
+    gpu_cards found = {0};
+    char path[PATH_MAX];
+    name_list addresses = {0};
+    snprintf(path, sizeof path, "%s/sys/bus/pci/devices", root);
+    folder_list(path, &addresses, NULL);
+    for (size_t i = 0; i < addresses.count && found.count < GPU_MAX_CARDS; i++)
+        found.count += read_card(root, addresses.names[i], &found.cards[found.count]);
+    name_list_free(&addresses);
+    system_file_line(root, "sys/module/nvidia/version", found.nvidia_version,
+                     sizeof found.nvidia_version);
+    snprintf(path, sizeof path, "%s/dev/nvidiactl", root);
+    found.nvidia_node = path_kind_of(path) != PATH_ABSENT;
+    return found;
+}
+
+const gpu_card *gpu_first_of(const gpu_cards *found, gpu_vendor vendor) {
+    for (int i = 0; i < found->count; i++)
+        if (found->cards[i].vendor == vendor)
+            return &found->cards[i];
+    return NULL;
+}
+
+cuda_driver cuda_driver_query(void) {
+    cuda_driver driver = {0};
+    // Never closed: a driver that has started has threads of its own.
+    void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    if (!library)
+        return driver;
+    int (*start)(unsigned) = dlsym(library, "cuInit");
+    int (*get_version)(int *) = dlsym(library, "cuDriverGetVersion");
+    int (*get_count)(int *) = dlsym(library, "cuDeviceGetCount");
+    int (*get_device)(int *, int) = dlsym(library, "cuDeviceGet");
+    int (*get_name)(char *, int, int) = dlsym(library, "cuDeviceGetName");
+    driver.loaded = start && get_version && get_count && get_device && get_name;
+    if (!driver.loaded)
+        return driver;
+    get_version(&driver.version);
+    driver.status = start(0);
+    if (driver.status == CUDA_OK)
+        driver.status = get_count(&driver.device_count);
+    int device;
+    if (driver.device_count > 0 && get_device(&device, 0) == CUDA_OK)
+        get_name(driver.first_device, sizeof driver.first_device - 1, device);
+    return driver;
+}
