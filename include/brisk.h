@@ -134,6 +134,11 @@ BRISK_API int32_t *brisk_tokenize(const brisk_engine *engine, const char *text, 
                                   unsigned flags, size_t *count, brisk_error *error);
 // The token's bytes, which need not be whole UTF-8; NULL for an id outside the vocabulary.
 BRISK_API const char *brisk_token_bytes(const brisk_engine *engine, int32_t token, size_t *length);
+// -1 if the model has none.
+BRISK_API int32_t brisk_bos_token(const brisk_engine *engine);
+BRISK_API int32_t brisk_eos_token(const brisk_engine *engine);
+// Whether a prompt that is given as text is made to start with BOS.
+BRISK_API bool brisk_adds_bos(const brisk_engine *engine);
 BRISK_API void brisk_free(void *memory);
 
 // ---- Conversations ----
@@ -156,6 +161,14 @@ BRISK_API bool brisk_chat_add_tool_call(brisk_chat *chat, const char *id, const 
 // Gives the template a variable, such as "tools" or "enable_thinking", as JSON text.
 BRISK_API bool brisk_chat_set_variable(brisk_chat *chat, const char *name, const char *json,
                                        brisk_error *error);
+
+// The model's Jinja template, or NULL if it has none.
+BRISK_API const char *brisk_chat_template(const brisk_engine *engine);
+// The whole chat as the model reads it, up to the start of the assistant's next turn: *length
+// bytes and a terminator, to be released with brisk_free. Submitted as a raw prompt, control tokens
+// that the messages spell out would become real ones.
+BRISK_API char *brisk_chat_render(const brisk_engine *engine, const brisk_chat *chat,
+                                  size_t *length, brisk_error *error);
 
 // ---- Requests ----
 

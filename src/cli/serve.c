@@ -12,9 +12,9 @@ bool command_serve(const settings *given, brisk_error *error) {
     if (!service)
         return false;
     brisk_engine *engine = brisk_engine_open(given->model, &given->engine, error);
-    if (engine) {
+    bool serving = engine && server_attach(service, engine, error);
+    if (serving) {
         interrupt_catch(true);
-        server_attach(service, engine);
         printf("Listening on %s\n", server_url(service));
         fflush(stdout);
         interrupt_wait();
@@ -22,8 +22,6 @@ bool command_serve(const settings *given, brisk_error *error) {
         log_info("stopping");
     }
     server_stop(service);
-    if (!engine)
-        return false;
     brisk_engine_close(engine);
-    return true;
+    return serving;
 }

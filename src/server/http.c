@@ -106,6 +106,11 @@ static const char *header(const exchange *call, const char *name) {
     return MHD_lookup_connection_value(call->connection, MHD_HEADER_KIND, name);
 }
 
+bool http_query_flag(const exchange *call, const char *name) {
+    const char *value = MHD_lookup_connection_value(call->connection, MHD_GET_ARGUMENT_KIND, name);
+    return value && *value && strcmp(value, "0") != 0 && strcasecmp(value, "false") != 0;
+}
+
 static bool has_key(const exchange *call) {
     static const char scheme[] = "Bearer ";
     const char *given = header(call, "Authorization");
@@ -190,10 +195,7 @@ static bool handle(exchange *call, brisk_error *error) {
             return false;
     }
     buffer_free(&call->body);
-    bool handled = call->route->handle(call, error);
-    json_object_put(call->json);
-    call->json = NULL;
-    return handled;
+    return call->route->handle(call, error);
 }
 
 enum MHD_Result http_on_request(void *site, struct MHD_Connection *connection, const char *path,
@@ -250,6 +252,7 @@ void http_on_completed(void *site, struct MHD_Connection *connection, void **sta
     if (call->source.close)
         call->source.close(call->source.state);
     log_exchange(call);
+    json_object_put(call->json);
     buffer_free(&call->body);
     buffer_free(&call->outgoing);
     free(call);

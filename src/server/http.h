@@ -7,11 +7,13 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "server/slots.h"
 
 // What all connections share.
 typedef struct http_site {
     _Atomic(brisk_engine *) engine; // NULL while the model loads
     const char *model_name;         // set before engine is
+    slot_table *slots;              // likewise
     const char *api_key;
     int64_t started;
     int stop_alarm; // rings when the server stops
@@ -31,7 +33,7 @@ typedef struct http_source {
 typedef struct exchange {
     http_site *site;
     brisk_engine *engine;
-    json_object *json; // a POST's body, which is an object; valid until the handler returns
+    json_object *json; // a POST's body, which is an object
     int socket;
     char note[256]; // for the log line: counts, never content
     const struct route *route;
@@ -53,6 +55,8 @@ typedef struct exchange {
 bool http_reply_json(exchange *call, buffer *json, brisk_error *error);
 bool http_reply_events(exchange *call, http_source source, brisk_error *error);
 unsigned http_status_of(const brisk_error *error);
+// Whether the URL has ?name=VALUE, with a value other than 0 or false.
+bool http_query_flag(const exchange *call, const char *name);
 
 // libmicrohttpd's callbacks.
 enum MHD_Result http_on_request(void *site, struct MHD_Connection *connection, const char *path,

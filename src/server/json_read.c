@@ -68,6 +68,10 @@ size_t field_count(const field *array) {
     return field_is(array, json_type_array) ? json_object_array_length(array->value) : 0;
 }
 
+size_t field_length(const field *string) {
+    return (size_t)json_object_get_string_len(string->value);
+}
+
 bool field_is(const field *at, json_type type) {
     return json_object_is_type(at->value, type);
 }
@@ -168,6 +172,10 @@ bool field_string(field at, const char **out) {
     if (!at.value)
         return true;
     *out = json_object_get_string(at.value);
-    return strlen(*out) == (size_t)json_object_get_string_len(at.value) ||
-           field_fail(&at, "must not contain a NUL character");
+    return strlen(*out) == field_length(&at) || field_fail(&at, "must not contain a NUL character");
+}
+
+bool field_token(const field *at, const brisk_engine *engine, int32_t *out) {
+    return field_require(at) &&
+           field_int(*at, 0, brisk_engine_info(engine)->vocabulary_size - 1, out);
 }

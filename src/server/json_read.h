@@ -23,6 +23,8 @@ field field_member(const field *object, const char *key);
 field field_item(const field *array, size_t index);
 // 0 for anything but an array.
 size_t field_count(const field *array);
+// In bytes; 0 for anything but a string.
+size_t field_length(const field *string);
 bool field_is(const field *at, json_type type);
 bool field_equals(const field *at, const char *text);
 // The value as JSON text, which the value owns; NULL after an error.
@@ -43,3 +45,6 @@ bool field_int(field at, int32_t min, int32_t max, int32_t *out);
 bool field_float(field at, double min, double max, float *out);
 // For names and the like: refuses a NUL inside.
 bool field_string(field at, const char **out);
+
+// A token id of the model's, which must be there.
+bool field_token(const field *at, const brisk_engine *engine, int32_t *out);

@@ -44,6 +44,17 @@ void json_write_text(buffer *out, const char *text) {
         buffer_append_text(out, "null");
 }
 
+void json_write_bytes(buffer *out, const char *bytes, size_t length) {
+    buffer_append_char(out, '[');
+    for (size_t i = 0; i < length; i++)
+        buffer_printf(out, i ? ",%d" : "%d", (unsigned char)bytes[i]);
+    buffer_append_char(out, ']');
+}
+
+const char *json_bool_text(bool value) {
+    return value ? "true" : "false";
+}
+
 void json_write_separator(buffer *out) {
     if (out->length > 0 && !strchr("[{", out->data[out->length - 1]))
         buffer_append_char(out, ',');

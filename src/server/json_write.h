@@ -7,5 +7,8 @@
 void json_write_string(buffer *out, const char *text, size_t length);
 // A terminated string, or null for NULL.
 void json_write_text(buffer *out, const char *text);
+// An array of numbers.
+void json_write_bytes(buffer *out, const char *bytes, size_t length);
+const char *json_bool_text(bool value);
 // A comma, unless an array or object has just been opened.
 void json_write_separator(buffer *out);

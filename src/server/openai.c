@@ -2,9 +2,9 @@
 #include "server/openai.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 #include "server/json_write.h"
+#include "server/reply_write.h"
 
 static const char *error_code(unsigned status, const brisk_error *error) {
     if (error->status == BRISK_CONTEXT_EXCEEDED)
@@ -59,27 +59,10 @@ bool openai_serve_model(exchange *call, brisk_error *error) {
 
 // ---- Requests ----
 
-static bool read_streaming(const field *body, reply *answer) {
+bool openai_read_stream_options(const field *body, reply *answer) {
     field options = field_member(body, "stream_options");
-    return field_bool(field_member(body, "stream"), &answer->streamed) &&
-           field_expect(&options, json_type_object) &&
+    return field_expect(&options, json_type_object) &&
            field_bool(field_member(&options, "include_usage"), &answer->stream_usage);
-}
-
-bool openai_serve(exchange *call, const reply_format *format, openai_submit_fn *submit,
-                  brisk_error *error) {
-    reply *answer = reply_new(call, format, error);
-    if (!answer)
-        return false;
-    field body = {.value = call->json, .error = error};
-    sampling chosen;
-    bool submitted = sampling_read(&body, call->engine, &chosen) && read_streaming(&body, answer) &&
-                     submit(&body, &chosen.request, answer);
-    sampling_free(&chosen);
-    if (submitted)
-        return reply_send(answer, error);
-    reply_free(answer);
-    return false;
 }
 
 // ---- Replies ----
@@ -112,29 +95,10 @@ static void write_usage(const brisk_usage *usage, buffer *out) {
                   usage->prompt_tokens + usage->generated_tokens, usage->cached_tokens);
 }
 
-static void write_phase(const char *name, int32_t tokens, double seconds, double rate,
-                        buffer *out) {
-    buffer_printf(out, ",\"%s_n\":%d,\"%s_ms\":%.3f", name, tokens, name, seconds * 1e3);
-    buffer_printf(out, ",\"%s_per_token_ms\":%.4f,\"%s_per_second\":%.3f", name,
-                  rate > 0 ? 1e3 / rate : 0, name, rate);
-}
-
-// llama-server's object.
-static void write_timings(const reply *answer, buffer *out) {
-    const brisk_usage *usage = &answer->usage;
-    int32_t computed = usage->prompt_tokens - usage->cached_tokens;
-    buffer_printf(out, ",\"timings\":{\"cache_n\":%d", usage->cached_tokens);
-    write_phase("prompt", computed, usage->prompt_seconds,
-                usage->prompt_seconds > 0 ? computed / usage->prompt_seconds : 0, out);
-    write_phase("predicted", usage->generated_tokens, usage->generation_seconds,
-                reply_decode_rate(answer), out);
-    buffer_append_char(out, '}');
-}
-
 static void write_totals(const reply *answer, buffer *out) {
     buffer_append_char(out, ']');
     write_usage(&answer->usage, out);
-    write_timings(answer, out);
+    reply_write_costs(&answer->usage, answer->choice_count, out);
     buffer_append_char(out, '}');
 }
 
@@ -154,7 +118,7 @@ void openai_write_chunk(const openai_shape *shape, const reply *answer, size_t i
     if (answer->stream_usage)
         buffer_append_text(out, ",\"usage\":null");
     else if (answer->done && part->finish != BRISK_FINISH_NONE)
-        write_timings(answer, out);
+        reply_write_costs(&answer->usage, answer->choice_count, out);
     buffer_append_text(out, "}\n\n");
 }
 
@@ -166,16 +130,4 @@ void openai_write_end(const openai_shape *shape, const reply *answer, buffer *ou
         buffer_append_text(out, "\n\n");
     }
     buffer_append_text(out, "data: [DONE]\n\n");
-}
-
-void openai_write_logprob(buffer *out, float logprob) {
-    // JSON has no infinity, and OpenAI writes this for a token that cannot occur.
-    buffer_printf(out, "%.9g", isfinite(logprob) ? logprob : -9999.0);
-}
-
-const char *openai_token_bytes(const reply *answer, int32_t token, size_t *length) {
-    const char *bytes = brisk_token_bytes(answer->call->engine, token, length);
-    if (!bytes)
-        *length = 0;
-    return bytes ? bytes : "";
 }

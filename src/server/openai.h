@@ -2,7 +2,6 @@
 #pragma once
 
 #include "server/reply.h"
-#include "server/sampling.h"
 
 bool openai_serve_chat(exchange *call, brisk_error *error);
 bool openai_serve_completions(exchange *call, brisk_error *error);
@@ -10,10 +9,7 @@ bool openai_serve_models(exchange *call, brisk_error *error);
 bool openai_serve_model(exchange *call, brisk_error *error);
 error_writer openai_write_error;
 
-// Reads the shared fields, has `submit` read the route's own and queue the prompts, and replies.
-typedef bool openai_submit_fn(const field *body, brisk_request *request, reply *answer);
-bool openai_serve(exchange *call, const reply_format *format, openai_submit_fn *submit,
-                  brisk_error *error);
+bool openai_read_stream_options(const field *body, reply *answer);
 
 // What tells one kind of reply object from another.
 typedef struct openai_shape {
@@ -27,7 +23,3 @@ void openai_write_whole(const openai_shape *shape, reply *answer, buffer *out);
 void openai_write_chunk(const openai_shape *shape, const reply *answer, size_t index, choice *part,
                         buffer *out);
 void openai_write_end(const openai_shape *shape, const reply *answer, buffer *out);
-// With enough digits to read back as the same float.
-void openai_write_logprob(buffer *out, float logprob);
-// The token's bytes; empty for an id that has none.
-const char *openai_token_bytes(const reply *answer, int32_t token, size_t *length);

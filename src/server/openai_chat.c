@@ -2,38 +2,16 @@
 #include "server/json_write.h"
 #include "server/openai.h"
 #include "server/openai_messages.h"
-
-// Leaves the object open.
-static void write_token(const reply *answer, scored_token token, buffer *out) {
-    size_t length;
-    const char *bytes = openai_token_bytes(answer, token.id, &length);
-    json_write_separator(out);
-    buffer_printf(out, "{\"id\":%d,\"token\":", token.id);
-    json_write_string(out, bytes, length);
-    buffer_append_text(out, ",\"logprob\":");
-    openai_write_logprob(out, token.logprob);
-    buffer_append_text(out, ",\"bytes\":[");
-    for (size_t i = 0; i < length; i++)
-        buffer_printf(out, i ? ",%d" : "%d", (unsigned char)bytes[i]);
-    buffer_append_char(out, ']');
-}
+#include "server/reply_write.h"
 
 static void write_logprobs(const reply *answer, const choice *part, buffer *out) {
-    if (!answer->logprobs || (answer->streamed && part->score_count == 0)) {
+    if (!answer->chosen.request.logprobs || (answer->streamed && part->score_count == 0)) {
         buffer_append_text(out, ",\"logprobs\":null");
         return;
     }
-    buffer_append_text(out, ",\"logprobs\":{\"content\":[");
-    for (size_t at = 0; at < part->score_count; at += 1 + part->top_count) {
-        write_token(answer, part->scores[at], out);
-        buffer_append_text(out, ",\"top_logprobs\":[");
-        for (size_t i = 1; i <= part->top_count; i++) {
-            write_token(answer, part->scores[at + i], out);
-            buffer_append_char(out, '}');
-        }
-        buffer_append_text(out, "]}");
-    }
-    buffer_append_text(out, "],\"refusal\":null}");
+    buffer_append_text(out, ",\"logprobs\":{\"content\":");
+    reply_write_scores(answer, part, out);
+    buffer_append_text(out, ",\"refusal\":null}");
 }
 
 static void write_message(const reply *answer, choice *part, buffer *out) {
@@ -79,36 +57,18 @@ static bool read_logprobs(const field *body, brisk_request *request) {
            field_fail(&top, "needs 'logprobs' to be true");
 }
 
-static bool require_flag(field at, bool only_value) {
-    bool value = only_value;
-    return field_bool(at, &value) &&
-           (value == only_value ||
-            field_fail(&at, "supports only %s", only_value ? "true" : "false"));
-}
-
-static bool refuse_unsupported(const field *body) {
-    static const char *const keys[] = {"audio", "web_search_options", "chat_template"};
-    for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        field at = field_member(body, keys[i]);
-        if (at.value)
-            return field_fail(&at, "is not supported; leave it out");
-    }
-    return require_flag(field_member(body, "add_generation_prompt"), true) &&
-           require_flag(field_member(body, "continue_final_message"), false);
-}
-
-static bool submit(const field *body, brisk_request *request, reply *answer) {
-    brisk_chat *chat = brisk_chat_new();
-    if (!chat)
-        return error_no_memory(body->error);
-    request->chat = chat;
-    bool submitted = refuse_unsupported(body) && read_logprobs(body, request) &&
-                     openai_read_chat(body, chat) && reply_submit(answer, request, body->error);
+static bool submit(const field *body, reply *answer) {
+    if (!openai_read_stream_options(body, answer) || !read_logprobs(body, &answer->chosen.request))
+        return false;
+    brisk_chat *chat = openai_read_chat(body);
+    brisk_request request = answer->chosen.request;
+    request.chat = chat;
+    bool submitted = chat && reply_submit(answer, &request, body->error);
     brisk_chat_free(chat);
     return submitted;
 }
 
 bool openai_serve_chat(exchange *call, brisk_error *error) {
-    static const reply_format format = {write_whole, write_piece, write_end};
-    return openai_serve(call, &format, submit, error);
+    static const dialect chat = {submit, write_whole, write_piece, write_end};
+    return reply_serve(call, &chat, error);
 }

@@ -4,8 +4,7 @@
 #include <json-c/json_object_iterator.h>
 
 static void append_string(buffer *out, const field *string) {
-    buffer_append(out, json_object_get_string(string->value),
-                  (size_t)json_object_get_string_len(string->value));
+    buffer_append(out, json_object_get_string(string->value), field_length(string));
 }
 
 static bool read_part(const field *part, buffer *out) {
@@ -147,8 +146,31 @@ static bool read_template_arguments(field arguments, brisk_chat *chat) {
     return true;
 }
 
-bool openai_read_chat(const field *body, brisk_chat *chat) {
-    return read_messages(field_member(body, "messages"), chat) && read_tools(body, chat) &&
-           set_variable(field_member(body, "reasoning_effort"), chat) &&
-           read_template_arguments(field_member(body, "chat_template_kwargs"), chat);
+static bool require_flag(field at, bool only_value) {
+    bool value = only_value;
+    return field_bool(at, &value) &&
+           (value == only_value ||
+            field_fail(&at, "supports only %s", only_value ? "true" : "false"));
+}
+
+static bool refuse_unsupported(const field *body) {
+    static const char *const keys[] = {"audio", "web_search_options", "chat_template"};
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        field at = field_member(body, keys[i]);
+        if (at.value)
+            return field_fail(&at, "is not supported; leave it out");
+    }
+    return require_flag(field_member(body, "add_generation_prompt"), true) &&
+           require_flag(field_member(body, "continue_final_message"), false);
+}
+
+brisk_chat *openai_read_chat(const field *body) {
+    brisk_chat *chat = brisk_chat_new();
+    if ((chat || error_no_memory(body->error)) && refuse_unsupported(body) &&
+        read_messages(field_member(body, "messages"), chat) && read_tools(body, chat) &&
+        set_variable(field_member(body, "reasoning_effort"), chat) &&
+        read_template_arguments(field_member(body, "chat_template_kwargs"), chat))
+        return chat;
+    brisk_chat_free(chat);
+    return NULL;
 }

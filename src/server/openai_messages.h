@@ -3,4 +3,5 @@
 
 #include "server/json_read.h"
 
-bool openai_read_chat(const field *body, brisk_chat *chat);
+// The caller frees the result, which is NULL after an error.
+brisk_chat *openai_read_chat(const field *body);

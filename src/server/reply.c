@@ -18,9 +18,10 @@ enum {
 typedef struct running_prompt {
     brisk_stream *stream; // NULL once it is done
     size_t first_choice;
+    brisk_usage usage;
 } running_prompt;
 
-reply *reply_new(exchange *call, const reply_format *format, brisk_error *error) {
+static reply *reply_new(exchange *call, const dialect *format, brisk_error *error) {
     reply *answer = malloc(sizeof *answer);
     if (!answer) {
         error_no_memory(error);
@@ -42,6 +43,23 @@ reply *reply_new(exchange *call, const reply_format *format, brisk_error *error)
     return answer;
 }
 
+// Cancels whatever is still running.
+static void reply_free(reply *answer) {
+    for (size_t i = 0; i < answer->prompt_count; i++)
+        brisk_stream_close(answer->prompts[i].stream);
+    for (size_t i = 0; i < answer->choice_count; i++) {
+        choice *part = &answer->choices[i];
+        if (part->finish == BRISK_FINISH_NONE)
+            slot_release(answer->call->site->slots, part->slot_id);
+        choice_free(part);
+    }
+    sampling_free(&answer->chosen);
+    net_close(answer->bell);
+    free(answer->prompts);
+    free(answer->choices);
+    free(answer);
+}
+
 static void ring(void *user) {
     const reply *answer = user;
     net_bell_ring(answer->bell);
@@ -56,11 +74,19 @@ bool reply_submit(reply *answer, const brisk_request *request, brisk_error *erro
     if (!stream)
         return false;
     brisk_stream_set_notify(stream, ring, answer);
-    answer->prompts[answer->prompt_count++] = (running_prompt){stream, answer->choice_count};
+    size_t index = answer->prompt_count++;
+    answer->prompts[index] =
+        (running_prompt){.stream = stream, .first_choice = answer->choice_count};
     while (answer->choice_count < count)
-        answer->choices[answer->choice_count++] = (choice){0};
-    answer->logprobs = request->logprobs;
+        answer->choices[answer->choice_count++] = (choice){
+            .prompt_index = index,
+            .slot_id = slot_claim(answer->call->site->slots, &answer->chosen.request),
+        };
     return true;
+}
+
+const brisk_usage *reply_prompt_usage(const reply *answer, const choice *part) {
+    return &answer->prompts[part->prompt_index].usage;
 }
 
 // ---- Events ----
@@ -72,20 +98,14 @@ static void fail(reply *answer, const brisk_error *cause) {
         log_error("a request failed: %s", cause->message);
 }
 
-static bool choice_add(choice *to, const brisk_event *event, bool logprobs) {
-    buffer_append(&to->text, event->text, event->text_length);
-    if (event->kind == BRISK_EVENT_FINISH) {
-        to->finish = event->finish;
-    } else if (logprobs) {
-        to->top_count = (size_t)event->top_count;
-        if (!ARRAY_RESERVE(to->scores, to->score_capacity, to->score_count + 1 + to->top_count))
-            return false;
-        to->scores[to->score_count++] = (scored_token){event->token, event->logprob};
-        for (size_t i = 0; i < to->top_count; i++)
-            to->scores[to->score_count++] =
-                (scored_token){event->top_tokens[i], event->top_logprobs[i]};
-    }
-    return !to->text.failed;
+// A choice that found every slot busy looks again once it runs.
+static void show_in_slot(const reply *answer, choice *part) {
+    slot_table *slots = answer->call->site->slots;
+    if (part->slot_id == NO_SLOT)
+        part->slot_id = slot_claim(slots, &answer->chosen.request);
+    slot_update(slots, part->slot_id, part->generated_tokens, part->has_new_line);
+    if (part->finish != BRISK_FINISH_NONE)
+        slot_release(slots, part->slot_id);
 }
 
 static void write_piece(reply *answer, size_t index, buffer *out) {
@@ -99,7 +119,10 @@ static void write_piece(reply *answer, size_t index, buffer *out) {
 }
 
 static void take_output(reply *answer, size_t index, const brisk_event *event, buffer *out) {
-    if (!choice_add(&answer->choices[index], event, answer->logprobs)) {
+    choice *part = &answer->choices[index];
+    bool added = choice_add(part, event, answer->chosen.request.logprobs || answer->lists_tokens);
+    show_in_slot(answer, part);
+    if (!added) {
         fail(answer, &(brisk_error){.status = BRISK_OUT_OF_MEMORY, .message = "out of memory"});
         return;
     }
@@ -114,10 +137,16 @@ static void take_output(reply *answer, size_t index, const brisk_event *event, b
 }
 
 // The prompts run side by side, so their counts add up and their times do not.
-static void take_usage(reply *answer, const brisk_usage *usage) {
+static void take_usage(reply *answer, running_prompt *prompt, const brisk_usage *usage) {
+    prompt->usage = *usage;
     brisk_usage *sum = &answer->usage;
+    sum->first_computed = answer->prompts[0].usage.first_computed;
     sum->prompt_tokens += usage->prompt_tokens;
     sum->cached_tokens += usage->cached_tokens;
+    sum->moved_tokens += usage->moved_tokens;
+    sum->dropped_tokens += usage->dropped_tokens;
+    sum->dropped_messages += usage->dropped_messages;
+    sum->shifted_tokens += usage->shifted_tokens;
     sum->generated_tokens += usage->generated_tokens;
     sum->prompt_seconds = MAX(sum->prompt_seconds, usage->prompt_seconds);
     sum->generation_seconds = MAX(sum->generation_seconds, usage->generation_seconds);
@@ -135,7 +164,7 @@ static void read_prompt_events(reply *answer, running_prompt *prompt, buffer *ou
         } else if (event->kind == BRISK_EVENT_ERROR) {
             fail(answer, event->error);
         } else if (event->kind == BRISK_EVENT_DONE) {
-            take_usage(answer, event->usage);
+            take_usage(answer, prompt, event->usage);
             brisk_stream_close(prompt->stream);
             prompt->stream = NULL;
         }
@@ -163,9 +192,9 @@ static void advance(reply *answer, int timeout_ms, buffer *out) {
 // ---- Replies ----
 
 // Each choice's first token comes from the prompt's step, before the time starts.
-double reply_decode_rate(const reply *answer) {
-    double tokens = answer->usage.generated_tokens - (double)answer->choice_count;
-    double seconds = answer->usage.generation_seconds;
+double usage_decode_rate(const brisk_usage *usage, size_t choice_count) {
+    double tokens = usage->generated_tokens - (double)choice_count;
+    double seconds = usage->generation_seconds;
     return tokens > 0 && seconds > 0 ? tokens / seconds : 0;
 }
 
@@ -186,7 +215,7 @@ static void write_note(const reply *answer) {
         snprintf(note, size, "%d prompt tokens (%d cached), first token in %.0f ms, %d generated",
                  usage->prompt_tokens, usage->cached_tokens,
                  (first_token_at - answer->started) * 1e3, usage->generated_tokens);
-    double rate = reply_decode_rate(answer);
+    double rate = usage_decode_rate(usage, answer->choice_count);
     if (rate > 0)
         snprintf(note + length, size - (size_t)length, " at %.1f tokens/s", rate);
 }
@@ -234,7 +263,8 @@ static bool send_whole(reply *answer, brisk_error *error) {
     return http_reply_json(answer->call, &json, error);
 }
 
-bool reply_send(reply *answer, brisk_error *error) {
+// Frees answer, now or when the stream ends.
+static bool send_reply(reply *answer, brisk_error *error) {
     ring(answer); // a stream only notifies after it has been found empty
     if (answer->streamed)
         return http_reply_events(answer->call, (http_source){fill_stream, finish, answer}, error);
@@ -243,18 +273,15 @@ bool reply_send(reply *answer, brisk_error *error) {
     return replied;
 }
 
-void reply_free(reply *answer) {
+bool reply_serve(exchange *call, const dialect *format, brisk_error *error) {
+    reply *answer = reply_new(call, format, error);
     if (!answer)
-        return;
-    for (size_t i = 0; i < answer->prompt_count; i++)
-        if (answer->prompts[i].stream)
-            brisk_stream_close(answer->prompts[i].stream);
-    for (size_t i = 0; i < answer->choice_count; i++) {
-        buffer_free(&answer->choices[i].text);
-        free(answer->choices[i].scores);
-    }
-    net_close(answer->bell);
-    free(answer->prompts);
-    free(answer->choices);
-    free(answer);
+        return false;
+    field body = {.value = call->json, .error = error};
+    if (sampling_read(&body, call->engine, &answer->chosen) &&
+        field_bool(field_member(&body, "stream"), &answer->streamed) &&
+        format->submit(&body, answer))
+        return send_reply(answer, error);
+    reply_free(answer);
+    return false;
 }

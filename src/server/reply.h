@@ -4,43 +4,31 @@
 // whole one writes them all at the end, so the two cannot differ.
 #pragma once
 
+#include "server/choice.h"
 #include "server/routes.h"
-
-typedef struct scored_token {
-    int32_t id;
-    float logprob;
-} scored_token;
-
-typedef struct choice {
-    buffer text;
-    // If logprobs were asked for: each generated token, followed by its top_count alternatives.
-    scored_token *scores;
-    size_t score_count;
-    size_t score_capacity;
-    size_t top_count;
-    brisk_finish finish;
-    bool begun;         // whether a piece of it has been written
-    size_t text_offset; // for the dialect: characters written so far
-} choice;
+#include "server/sampling.h"
 
 typedef struct reply reply;
 
-typedef struct reply_format {
+typedef struct dialect {
+    // Reads the route's own fields, and queues its prompts with reply_submit.
+    bool (*submit)(const field *body, reply *answer);
     void (*write_whole)(reply *answer, buffer *out);
     // These write server-sent events. The last piece is written once answer->done is set.
     void (*write_piece)(reply *answer, size_t index, buffer *out);
     void (*write_end)(const reply *answer, buffer *out);
-} reply_format;
+} dialect;
 
 struct reply {
     exchange *call;
-    const reply_format *format;
+    const dialect *format;
+    sampling chosen; // all of the request but its prompt
     char id[25];
     int64_t created;
     bool streamed;
     bool stream_usage;
-    bool logprobs;
-    choice *choices; // those of the first prompt, then those of the next
+    bool lists_tokens; // keeps them in the choices even without logprobs
+    choice *choices;   // those of the first prompt, then those of the next
     size_t choice_count;
     brisk_usage usage; // over all prompts
     bool done;
@@ -62,12 +50,11 @@ struct reply {
     double first_token_at;
 };
 
-reply *reply_new(exchange *call, const reply_format *format, brisk_error *error);
+// A route's whole work: reads the fields that dialects share, submits, and replies.
+bool reply_serve(exchange *call, const dialect *format, brisk_error *error);
 // Queues one prompt and adds its choices.
 bool reply_submit(reply *answer, const brisk_request *request, brisk_error *error);
-// Sends the reply, as a route's last step. It frees answer, now or when the stream ends.
-bool reply_send(reply *answer, brisk_error *error);
-// Tokens a second over all choices, once it is done; 0 if none came after the first.
-double reply_decode_rate(const reply *answer);
-// Cancels whatever is still running. answer may be NULL.
-void reply_free(reply *answer);
+// That of the choice's own prompt, once the reply is done.
+const brisk_usage *reply_prompt_usage(const reply *answer, const choice *part);
+// Tokens a second over all the choices; 0 if none came after the first.
+double usage_decode_rate(const brisk_usage *usage, size_t choice_count);

@@ -1,6 +1,7 @@
 // Every path that the server answers.
 #include "server/routes.h"
 
+#include "server/llama.h"
 #include "server/openai.h"
 
 static bool serve_health(exchange *call, brisk_error *error) {
@@ -9,7 +10,7 @@ static bool serve_health(exchange *call, brisk_error *error) {
     return http_reply_json(call, &json, error);
 }
 
-// The paths without /v1 are for clients whose base URL leaves it out.
+// OpenAI's paths without /v1 are for clients whose base URL leaves it out.
 static const route routes[] = {
     {"POST", "/v1/chat/completions", .handle = openai_serve_chat},
     {"POST", "/chat/completions", .handle = openai_serve_chat},
@@ -17,6 +18,14 @@ static const route routes[] = {
     {"GET", "/v1/models", .handle = openai_serve_models},
     {"GET", "/models", .handle = openai_serve_models},
     {"GET", "/v1/models/*", .handle = openai_serve_model},
+    {"POST", "/completion", .handle = llama_serve_completion, .write_error = llama_write_error},
+    {"POST", "/completions", .handle = llama_serve_completion, .write_error = llama_write_error},
+    {"POST", "/tokenize", .handle = llama_serve_tokenize, .write_error = llama_write_error},
+    {"POST", "/detokenize", .handle = llama_serve_detokenize, .write_error = llama_write_error},
+    {"POST", "/apply-template", .handle = llama_serve_apply_template,
+     .write_error = llama_write_error},
+    {"GET", "/props", .handle = llama_serve_props, .write_error = llama_write_error},
+    {"GET", "/slots", .handle = llama_serve_slots, .write_error = llama_write_error},
     {"GET", "/health", .handle = serve_health, .needs_no_key = true},
     {"GET", "/v1/health", .handle = serve_health, .needs_no_key = true},
 };

@@ -1,11 +1,9 @@
 // From JSON fields to a brisk_request.
 #include "server/sampling.h"
 
-#include <json-c/json_object_iterator.h>
 #include <math.h>
-#include <stdlib.h>
 
-enum { MAX_CHOICES = 128, MAX_BIAS = 100 };
+enum { MAX_CHOICES = 128 };
 
 // Other servers' fields that would change the output. Clients send many of them unasked, set to the
 // value that turns them off, and that much brisk can honour.
@@ -31,8 +29,7 @@ static const struct {
     {"best_of", "1"},
     {"use_beam_search", "false"},
     {"prompt_logprobs", NULL},
-    {"cache_salt", NULL},
-    {"truncation", "\"disabled\""},
+    {"n_indent", "0"},
     {"lora", "[]"},
 };
 
@@ -50,6 +47,12 @@ static bool refuse_unsupported(const field *body) {
         if (at.value && !(off && is_off(&at, off)))
             return field_fail(&at, "is not supported; leave it out%s%s",
                               off ? " or set it to " : "", off ? off : "");
+    }
+    static const char *const off_unless_positive[] = {"top_n_sigma", "t_max_predict_ms"};
+    for (size_t i = 0; i < COUNT_OF(off_unless_positive); i++) {
+        field at = field_member(body, off_unless_positive[i]);
+        if (json_object_get_double(at.value) > 0)
+            return field_fail(&at, "is not supported; leave it out or set it to -1");
     }
     field format = field_member(body, "response_format");
     field type = field_member(&format, "type");
@@ -90,69 +93,13 @@ static bool read_seed(field seed, uint64_t *out) {
     return true;
 }
 
-static bool add_bias(int32_t token, field value, sampling *out) {
-    float bias = -INFINITY;
-    bool bans = field_is(&value, json_type_boolean) && !json_object_get_boolean(value.value);
-    if (!bans && !(field_require(&value) && field_float(value, -MAX_BIAS, MAX_BIAS, &bias)))
-        return false;
-    out->bias_tokens[out->request.bias_count] = token;
-    out->bias_values[out->request.bias_count++] = bias;
-    return true;
-}
-
-// OpenAI's form: {"id": bias}.
-static bool read_bias_map(const field *map, int32_t vocabulary_size, sampling *out) {
-    struct json_object_iterator end = json_object_iter_end(map->value);
-    for (struct json_object_iterator at = json_object_iter_begin(map->value);
-         !json_object_iter_equal(&at, &end); json_object_iter_next(&at)) {
-        const char *key = json_object_iter_peek_name(&at);
-        char *rest;
-        long token = strtol(key, &rest, 10);
-        if (rest == key || *rest || token < 0 || token >= vocabulary_size)
-            return field_fail(map, "has the key '%.40s', which is not a token id from 0 to %d", key,
-                              vocabulary_size - 1);
-        if (!add_bias((int32_t)token, field_member(map, key), out))
-            return false;
-    }
-    return true;
-}
-
-// llama-server's form: [[id, bias]].
-static bool read_bias_pairs(const field *pairs, int32_t vocabulary_size, sampling *out) {
-    for (size_t i = 0; i < field_count(pairs); i++) {
-        field pair = field_item(pairs, i);
-        field id = field_item(&pair, 0);
-        int32_t token = 0;
-        if (field_count(&pair) != 2 || !id.value)
-            return field_fail(&pair, "must be a token id and a bias");
-        if (!field_int(id, 0, vocabulary_size - 1, &token) ||
-            !add_bias(token, field_item(&pair, 1), out))
-            return false;
-    }
-    return true;
-}
-
-static bool read_biases(field biases, int32_t vocabulary_size, sampling *out) {
-    bool is_map = field_is(&biases, json_type_object);
-    if (!is_map && !field_is(&biases, json_type_array))
-        return field_expect(&biases, json_type_object);
-    size_t count = is_map ? (size_t)json_object_object_length(biases.value) : field_count(&biases);
-    if (count == 0)
-        return true;
-    out->request.bias_tokens = out->bias_tokens = calloc(count, sizeof *out->bias_tokens);
-    out->request.bias_values = out->bias_values = calloc(count, sizeof *out->bias_values);
-    if (!out->bias_tokens || !out->bias_values)
-        return error_no_memory(biases.error);
-    return is_map ? read_bias_map(&biases, vocabulary_size, out)
-                  : read_bias_pairs(&biases, vocabulary_size, out);
-}
-
 static bool read_lengths(const field *body, brisk_request *out) {
     return field_int(field_member(body, "n_predict"), -1, INT32_MAX, &out->max_tokens) &&
            field_int(field_member(body, "max_tokens"), -1, INT32_MAX, &out->max_tokens) &&
            field_int(field_member(body, "max_completion_tokens"), -1, INT32_MAX,
                      &out->max_tokens) &&
            field_int(field_member(body, "n"), 1, MAX_CHOICES, &out->choices) &&
+           field_int(field_member(body, "n_cmpl"), 1, MAX_CHOICES, &out->choices) &&
            field_bool(field_member(body, "ignore_eos"), &out->ignore_eos);
 }
 
@@ -172,16 +119,52 @@ static bool read_samplers(const field *body, brisk_request *out) {
     return valid;
 }
 
+static bool read_sliding(const field *body, const brisk_engine *engine, brisk_request *out) {
+    field truncation = field_member(body, "truncation");
+    field truncate = field_member(body, "n_truncate");
+    if (!field_int(field_member(body, "n_keep"), -1, INT32_MAX, &out->keep_tokens) ||
+        !field_int(field_member(body, "n_discard"), 0, INT32_MAX, &out->discard_tokens) ||
+        !field_int(truncate, 0, INT32_MAX, &out->truncate_tokens))
+        return false;
+    if (out->keep_tokens > 0 && out->keep_tokens < INT32_MAX)
+        out->keep_tokens += brisk_adds_bos(engine); // which n_keep does not count
+    if (field_equals(&truncation, "disabled")) {
+        out->slide = false;
+        return out->truncate_tokens == 0 ||
+               field_fail(&truncate, "cannot go with 'truncation': \"disabled\"");
+    }
+    if (truncation.value && !field_equals(&truncation, "auto"))
+        return field_fail(&truncation, "must be \"auto\" or \"disabled\"");
+    out->slide |= truncation.value || out->truncate_tokens > 0;
+    return true;
+}
+
+static bool read_caching(const field *body, brisk_request *out) {
+    field salt = field_member(body, "cache_salt");
+    bool reuses = true;
+    bool valid =
+        field_bool(field_member(body, "cache_prompt"), &reuses) &&
+        field_int(field_member(body, "n_cache_reuse"), 0, INT32_MAX, &out->min_moved_tokens) &&
+        field_string(salt, &out->cache_salt);
+    out->recompute = !reuses;
+    // An empty salt is most often an unset variable, which must not put tenants together.
+    return valid && (!field_equals(&salt, "") || field_fail(&salt, "must not be empty"));
+}
+
 bool sampling_read(const field *body, const brisk_engine *engine, sampling *out) {
     *out = (sampling){0};
-    brisk_request_init(engine, &out->request, sizeof out->request);
-    int32_t vocabulary_size = brisk_engine_info(engine)->vocabulary_size;
-    return refuse_unsupported(body) && read_lengths(body, &out->request) &&
-           read_samplers(body, &out->request) && read_stop(field_member(body, "stop"), out) &&
-           read_biases(field_member(body, "logit_bias"), vocabulary_size, out);
+    brisk_request *request = &out->request;
+    brisk_request_init(engine, request, sizeof *request);
+    bool valid = refuse_unsupported(body) && read_lengths(body, request) &&
+                 read_samplers(body, request) && read_sliding(body, engine, request) &&
+                 read_caching(body, request) && read_stop(field_member(body, "stop"), out) &&
+                 biases_read(field_member(body, "logit_bias"), engine, &out->biases);
+    request->bias_tokens = out->biases.tokens;
+    request->bias_values = out->biases.values;
+    request->bias_count = out->biases.count;
+    return valid;
 }
 
 void sampling_free(sampling *chosen) {
-    free(chosen->bias_tokens);
-    free(chosen->bias_values);
+    biases_free(&chosen->biases);
 }

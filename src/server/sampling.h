@@ -1,7 +1,7 @@
-// The request fields that the dialects share: sampling, stop strings and logit biases.
+// The request fields that the dialects share: lengths, sampling, sliding and caching.
 #pragma once
 
-#include "server/json_read.h"
+#include "server/biases.h"
 
 enum { MAX_STOP_STRINGS = 64, MAX_TOP_LOGPROBS = 20 };
 
@@ -9,8 +9,7 @@ enum { MAX_STOP_STRINGS = 64, MAX_TOP_LOGPROBS = 20 };
 typedef struct sampling {
     brisk_request request;
     const char *stop[MAX_STOP_STRINGS];
-    int32_t *bias_tokens;
-    float *bias_values;
+    bias_list biases;
 } sampling;
 
 // Starts from the model's defaults, and leaves the prompt unset. Free out even after a failure.

@@ -79,10 +79,17 @@ server *server_start(const server_options *options, brisk_error *error) {
     return service;
 }
 
-void server_attach(server *service, brisk_engine *engine) {
-    if (!service->site.model_name)
-        service->site.model_name = brisk_engine_info(engine)->name;
-    atomic_store(&service->site.engine, engine);
+bool server_attach(server *service, brisk_engine *engine, brisk_error *error) {
+    http_site *site = &service->site;
+    brisk_stats stats;
+    brisk_engine_stats(engine, &stats, sizeof stats);
+    site->slots = slot_table_new(stats.max_running_sequences, error);
+    if (!site->slots)
+        return false;
+    if (!site->model_name)
+        site->model_name = brisk_engine_info(engine)->name;
+    atomic_store(&site->engine, engine);
+    return true;
 }
 
 const char *server_url(const server *service) {
@@ -100,5 +107,6 @@ void server_stop(server *service) {
         MHD_stop_daemon(service->daemons[i]);
     net_close(site->stop_alarm);
     net_close(site->idle_bell);
+    slot_table_free(site->slots);
     free(service);
 }

@@ -17,7 +17,7 @@ typedef struct server_options {
 // Listens at once, and answers 503 until an engine is attached.
 server *server_start(const server_options *options, brisk_error *error);
 // engine must outlive the server.
-void server_attach(server *service, brisk_engine *engine);
+bool server_attach(server *service, brisk_engine *engine, brisk_error *error);
 const char *server_url(const server *service);
 // Ends open requests with an error, closes every connection and frees the server.
 void server_stop(server *service);
