@@ -6,9 +6,16 @@
 
 #include "cache/prefix_index.h"
 
+enum {
+    MAX_SPLICED_GAP_PAGES = CACHE_SPARE_RUNS - 2, // cache_cut can add two more
+    MAX_SPLICED_OFFSET = 1 << 30,
+};
+
 typedef struct page_state {
     TAILQ_ENTRY(page_state) link;
     int32_t holders;
+    int32_t filled; // slots; those beyond what the index has were written by a shifted table
+    int64_t changed_at;
 } page_state;
 
 typedef TAILQ_HEAD(page_queue, page_state) page_queue;
@@ -22,6 +29,8 @@ struct cache {
     page_queue empty;
     page_queue idle; // least recently used first
     prefix_index *index;
+    int64_t clock;
+    kv_run *cut_runs; // scratch
 };
 
 cache *cache_new(int32_t page_count, int32_t page_tokens) {
@@ -34,7 +43,8 @@ cache *cache_new(int32_t page_count, int32_t page_tokens) {
     TAILQ_INIT(&pool->idle);
     pool->pages = calloc(page_count, sizeof *pool->pages);
     pool->index = prefix_index_new(page_count, page_tokens);
-    if (pool->pages && pool->index)
+    pool->cut_runs = calloc(page_count + 1, sizeof *pool->cut_runs);
+    if (pool->pages && pool->index && pool->cut_runs)
         return pool;
     cache_free(pool);
     return NULL;
@@ -44,6 +54,7 @@ void cache_free(cache *pool) {
     if (!pool)
         return;
     prefix_index_free(pool->index);
+    free(pool->cut_runs);
     free(pool->pages);
     free(pool);
 }
@@ -61,31 +72,44 @@ static void page_hold(cache *pool, int32_t page) {
     pool->held_count++;
 }
 
+static void page_truncate(cache *pool, int32_t page, int32_t slots) {
+    if (prefix_index_length(pool->index, page) > slots)
+        prefix_index_truncate(pool->index, page, slots);
+    pool->pages[page].filled = slots;
+    pool->pages[page].changed_at = ++pool->clock;
+}
+
 static void page_clear(cache *pool, int32_t page) {
-    prefix_index_truncate(pool->index, page, 0);
+    page_truncate(pool, page, 0);
     TAILQ_INSERT_HEAD(&pool->empty, &pool->pages[page], link);
 }
 
-static void page_drop(cache *pool, int32_t page) {
+// Returns the page that has its contents now: itself, or a twin.
+static int32_t page_drop(cache *pool, int32_t page) {
     if (--pool->pages[page].holders > 0)
-        return;
+        return page;
     pool->held_count--;
-    int32_t twin = prefix_index_find_twin(pool->index, page);
+    bool exact = pool->pages[page].filled == prefix_index_length(pool->index, page);
+    int32_t twin = exact ? prefix_index_find_twin(pool->index, page) : NO_PAGE;
     if (twin == NO_PAGE) {
         TAILQ_INSERT_TAIL(&pool->idle, &pool->pages[page], link);
-        return;
+        return page;
     }
     page_clear(pool, page);
     if (pool->pages[twin].holders == 0) {
         TAILQ_REMOVE(&pool->idle, &pool->pages[twin], link);
         TAILQ_INSERT_TAIL(&pool->idle, &pool->pages[twin], link);
     }
+    return twin;
+}
+
+static void page_evict(cache *pool, int32_t page) {
+    TAILQ_REMOVE(&pool->idle, &pool->pages[page], link);
+    page_clear(pool, page);
 }
 
 static void evict_oldest(cache *pool) {
-    page_state *oldest = TAILQ_FIRST(&pool->idle);
-    TAILQ_REMOVE(&pool->idle, oldest, link);
-    page_clear(pool, page_number(pool, oldest));
+    page_evict(pool, page_number(pool, TAILQ_FIRST(&pool->idle)));
 }
 
 // A page must be available.
@@ -103,6 +127,23 @@ static int32_t page_take(cache *pool, prefix_id before) {
     return page_number(pool, state);
 }
 
+int32_t cache_page_tokens(const cache *pool) {
+    return pool->page_tokens;
+}
+
+// The last one is for a copy.
+int32_t cache_most_pages(int32_t tokens, int32_t page_tokens) {
+    return DIV_UP(tokens, page_tokens) + CACHE_SPARE_RUNS + 1;
+}
+
+int64_t cache_clock(const cache *pool) {
+    return pool->clock;
+}
+
+int64_t cache_page_changed_at(const cache *pool, int32_t page) {
+    return pool->pages[page].changed_at;
+}
+
 int32_t cache_available_pages(const cache *pool) {
     return pool->page_count - pool->held_count;
 }
@@ -114,29 +155,40 @@ void cache_forget(cache *pool) {
 
 // ---- Tables ----
 
-// Whether the table's last run has room for more.
-static bool has_open_run(const cache *pool, const page_table *table) {
-    return table->length % pool->page_tokens != 0;
-}
-
 static kv_run *last_run(const page_table *table) {
     return &table->runs[table->run_count - 1];
 }
 
-// The history that the table's next page, or its open one, follows.
+static int32_t run_end(const kv_run *run) {
+    return run->first_slot + run->length;
+}
+
+// The room left in the table's last page.
+static int32_t open_slots(const cache *pool, const page_table *table) {
+    return table->run_count > 0 ? pool->page_tokens - run_end(last_run(table)) : 0;
+}
+
+static bool has_open_run(const cache *pool, const page_table *table) {
+    return open_slots(pool, table) > 0;
+}
+
+// The history that an exact table's next page, or its open one, follows.
 static prefix_id closed_prefix(const cache *pool, const page_table *table) {
-    int32_t full_runs = table->length / pool->page_tokens;
+    int32_t full_runs = table->shifted ? 0 : table->length / pool->page_tokens;
     return full_runs ? prefix_index_after(pool->index, table->runs[full_runs - 1].page)
-                     : PREFIX_EMPTY;
+                     : table->root;
 }
 
 int32_t cache_pages_needed(const cache *pool, const page_table *table, int32_t length) {
     bool may_copy = has_open_run(pool, table) && pool->pages[last_run(table)->page].holders > 1;
-    return DIV_UP(length, pool->page_tokens) - table->run_count + may_copy;
+    int32_t slots = MAX(length - table->length - open_slots(pool, table), 0);
+    return DIV_UP(slots, pool->page_tokens) + may_copy;
 }
 
 int32_t cache_match(const cache *pool, const page_table *table, const int32_t *tokens,
                     int32_t length) {
+    if (table->shifted)
+        return table->length;
     int32_t start = table->length - table->length % pool->page_tokens;
     for (prefix_id before = closed_prefix(pool, table);; start += pool->page_tokens) {
         page_match found = prefix_index_find(pool->index, before, tokens + start, length - start);
@@ -147,7 +199,7 @@ int32_t cache_match(const cache *pool, const page_table *table, const int32_t *t
 }
 
 void cache_reuse(cache *pool, page_table *table, const int32_t *tokens, int32_t length) {
-    while (table->length < length) {
+    while (!table->shifted && table->length < length) {
         int32_t start = table->length - table->length % pool->page_tokens;
         page_match found = prefix_index_find(pool->index, closed_prefix(pool, table),
                                              tokens + start, length - start);
@@ -165,7 +217,8 @@ static bool add_run(cache *pool, page_table *table) {
     if (cache_available_pages(pool) == 0)
         return false;
     int32_t page = page_take(pool, closed_prefix(pool, table));
-    table->runs[table->run_count++] = (kv_run){.page = page};
+    int32_t offset = table->run_count > 0 ? last_run(table)->offset : 0;
+    table->runs[table->run_count++] = (kv_run){.page = page, .offset = offset};
     return true;
 }
 
@@ -173,18 +226,19 @@ static bool add_run(cache *pool, page_table *table) {
 static bool make_writable(cache *pool, page_table *table, const int32_t *tokens,
                           copy_list *copies) {
     kv_run *last = last_run(table);
-    if (prefix_index_length(pool->index, last->page) == last->length)
+    if (pool->pages[last->page].filled == run_end(last))
         return true;
     if (cache_available_pages(pool) == 0) {
         if (pool->pages[last->page].holders > 1)
             return false;
-        prefix_index_truncate(pool->index, last->page, last->length);
+        page_truncate(pool, last->page, run_end(last));
         return true;
     }
     int32_t page = page_take(pool, closed_prefix(pool, table));
     // Copies run in order and before any write, so the source may be evicted within this step.
     copies->items[copies->count++] = (page_copy){.from = last->page, .to = page};
-    prefix_index_append(pool->index, page, tokens + table->length - last->length, last->length);
+    if (!table->shifted)
+        prefix_index_append(pool->index, page, tokens + table->length - last->length, last->length);
     page_drop(pool, last->page);
     last->page = page;
     return true;
@@ -198,15 +252,54 @@ void cache_append(cache *pool, page_table *table, const int32_t *tokens, int32_t
         if (!has_room)
             return;
         kv_run *run = last_run(table);
-        int32_t count = MIN(length - table->length, pool->page_tokens - run->length);
-        prefix_index_append(pool->index, run->page, tokens + table->length, count);
+        int32_t count = MIN(length - table->length, open_slots(pool, table));
+        if (!table->shifted)
+            prefix_index_append(pool->index, run->page, tokens + table->length, count);
         run->length += count;
         table->length += count;
+        pool->pages[run->page].filled = run_end(run);
     }
 }
 
 void cache_release(cache *pool, page_table *table) {
-    while (table->run_count > 0)
-        page_drop(pool, table->runs[--table->run_count].page);
+    for (; table->run_count > 0; table->run_count--)
+        last_run(table)->page = page_drop(pool, last_run(table)->page);
     table->length = 0;
+    table->shifted = false;
+}
+
+// ---- Cuts ----
+
+static void hold_runs(cache *pool, const page_table *table) {
+    for (int32_t i = 0; i < table->run_count; i++)
+        page_hold(pool, table->runs[i].page);
+}
+
+static void take_over(page_table *table, page_table cut) {
+    cut.runs = memcpy(table->runs, cut.runs, cut.run_count * sizeof *cut.runs);
+    *table = cut;
+}
+
+void cache_cut(cache *pool, page_table *table, int32_t from, int32_t count) {
+    table_cut cut = {from, count, table->length - count};
+    page_table left = page_table_cut(table, cut, pool->cut_runs);
+    hold_runs(pool, &left);
+    while (table->run_count > 0) {
+        int32_t page = page_drop(pool, table->runs[--table->run_count].page);
+        // Or a long reply would push everything else out of the cache.
+        if (pool->pages[page].holders == 0 && prefix_index_length(pool->index, page) == 0)
+            page_evict(pool, page);
+    }
+    take_over(table, left);
+}
+
+bool cache_splice(cache *pool, page_table *table, const page_table *source, table_cut cut) {
+    page_table left = page_table_cut(source, cut, pool->cut_runs);
+    if (page_table_gaps(&left, pool->page_tokens) > MAX_SPLICED_GAP_PAGES * pool->page_tokens ||
+        last_run(&left)->offset > MAX_SPLICED_OFFSET)
+        return false;
+    hold_runs(pool, &left);
+    cache_release(pool, table);
+    take_over(table, left);
+    return true;
 }

@@ -3,18 +3,18 @@
 //
 // Tokens enter the cache when a step is planned, ahead of their keys and values. So within a step
 // every cache_reuse comes before any cache_append, and a step that fails needs a cache_forget.
+//
+// What a shifted table computes never enters the prefix index, so cache_reuse is always exact.
 #pragma once
 
-#include "plan/batch.h"
+#include "cache/page_table.h"
 
 typedef struct cache cache;
 
-// The pages that one sequence holds. Its owner gives `runs` room for the longest it will be.
-typedef struct page_table {
-    kv_run *runs;
-    int32_t run_count;
-    int32_t length; // in tokens
-} page_table;
+enum {
+    CACHE_SPARE_RUNS = 6,    // for the partly used pages on either side of a table's cuts
+    CACHE_MAX_CUT = 1 << 29, // in all, by cache_cut from one table
+};
 
 // Its owner gives `items` room for one copy for each table that a step extends.
 typedef struct copy_list {
@@ -25,6 +25,9 @@ typedef struct copy_list {
 cache *cache_new(int32_t page_count, int32_t page_tokens);
 void cache_free(cache *pool);
 
+int32_t cache_page_tokens(const cache *pool);
+// The most pages that a shifted table of up to this many tokens ever needs at once.
+int32_t cache_most_pages(int32_t tokens, int32_t page_tokens);
 // Pages that no table holds, whether empty or kept for reuse.
 int32_t cache_available_pages(const cache *pool);
 // How many of those it can take to bring the table to `length` tokens.
@@ -42,7 +45,18 @@ void cache_reuse(cache *pool, page_table *table, const int32_t *tokens, int32_t 
 void cache_append(cache *pool, page_table *table, const int32_t *tokens, int32_t length,
                   copy_list *copies);
 
-// Empties the table. Its pages stay reusable until they are evicted, the last ones first.
+// Leaves tokens out of a table that is computed to its end. `from` is the same each time.
+void cache_cut(cache *pool, page_table *table, int32_t from, int32_t count);
+// Makes the table hold what a cut leaves of another, whose pages there must be unchanged. It
+// refuses, and does nothing, if that has too many gaps or has been moved too far.
+bool cache_splice(cache *pool, page_table *table, const page_table *source, table_cut cut);
+
+// A written slot keeps its keys and values until its page changes, which the clock counts.
+int64_t cache_clock(const cache *pool);
+int64_t cache_page_changed_at(const cache *pool, int32_t page);
+
+// Empties the table. Its pages stay reusable until they are evicted, the last ones first. Of two
+// equal pages only one stays, and the memory at `runs` is left naming those.
 void cache_release(cache *pool, page_table *table);
 // Evicts every page that no table holds.
 void cache_forget(cache *pool);

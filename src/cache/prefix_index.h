@@ -9,10 +9,11 @@
 
 typedef struct prefix_index prefix_index;
 
-// Equal ids stand for equal histories, and an id is never given to another history.
+// Equal ids stand for equal histories, and an id is never given to another history. Ids that
+// the index makes count up from 1, which leaves 0 and the upper half for the empty histories.
 typedef uint64_t prefix_id;
 
-enum { PREFIX_EMPTY = 0, NO_PAGE = -1 };
+enum { NO_PAGE = -1 };
 
 typedef struct page_match {
     int32_t page;

@@ -1,4 +1,4 @@
-// Keeping a terminal chat inside the context, and printing its answers.
+// Sending a terminal chat to the engine, and printing its answers.
 #include "cli/conversation.h"
 
 #include <stdlib.h>
@@ -7,24 +7,17 @@
 #include "base/log.h"
 #include "cli/console.h"
 
-enum {
-    TEMPLATE_TOKENS_PER_TURN = 12,
-    MAX_ANSWER_ROOM = 1024,
-    INTERRUPT_CHECK_MS = 50,
-};
+enum { INTERRUPT_CHECK_MS = 50 };
 
 static void turn_free(turn *entry) {
     buffer_free(&entry->question);
     buffer_free(&entry->answer);
 }
 
-static size_t count_tokens(const conversation *history, const char *text, size_t length) {
-    size_t count = 0;
-    brisk_free(brisk_tokenize(history->engine, text, length, 0, &count, NULL));
-    return count;
-}
-
-static void drop_oldest_turns(conversation *history, size_t count) {
+// The engine never goes back to a turn that it has dropped, so neither need the history.
+static void forget_dropped(conversation *history, size_t count) {
+    if (count == 0)
+        return;
     for (size_t i = 0; i < count; i++)
         turn_free(&history->turns[i]);
     history->turn_count -= count;
@@ -32,40 +25,24 @@ static void drop_oldest_turns(conversation *history, size_t count) {
     log_warning("the context is full: dropped the %zu oldest turn%s", count, count == 1 ? "" : "s");
 }
 
-// Leaves room for an answer. A cut makes the rest be computed again, so each frees a good deal.
-static size_t first_turn_to_keep(const conversation *history, const turn *next) {
-    const char *system = history->given->system;
-    size_t used = next->tokens + (system ? count_tokens(history, system, strlen(system)) : 0);
-    for (size_t i = 0; i < history->turn_count; i++)
-        used += history->turns[i].tokens;
-    size_t context = (size_t)brisk_engine_info(history->engine)->context_tokens;
-    if (used + MIN(context / 4, MAX_ANSWER_ROOM) <= context)
-        return 0;
-    size_t first = 0;
-    while (first < history->turn_count && used > context / 2)
-        used -= history->turns[first++].tokens;
-    return first;
-}
-
 static bool add_message(brisk_chat *chat, const char *role, const buffer *text,
                         brisk_error *error) {
     return brisk_chat_add(chat, role, text->data, text->length, error);
 }
 
-static bool fill_chat(const conversation *history, size_t first, const turn *next, brisk_chat *chat,
+static bool fill_chat(const conversation *history, const turn *next, brisk_chat *chat,
                       brisk_error *error) {
     const char *system = history->given->system;
     if (system && !brisk_chat_add(chat, "system", system, strlen(system), error))
         return false;
-    for (size_t i = first; i < history->turn_count; i++)
+    for (size_t i = 0; i < history->turn_count; i++)
         if (!add_message(chat, "user", &history->turns[i].question, error) ||
             !add_message(chat, "assistant", &history->turns[i].answer, error))
             return false;
     return add_message(chat, "user", &next->question, error);
 }
 
-static brisk_stream *submit(const conversation *history, size_t first, const turn *next,
-                            brisk_error *error) {
+static brisk_stream *submit(const conversation *history, const turn *next, brisk_error *error) {
     const settings *given = history->given;
     brisk_chat *chat = brisk_chat_new();
     if (!chat) {
@@ -75,27 +52,16 @@ static brisk_stream *submit(const conversation *history, size_t first, const tur
     brisk_request request;
     brisk_request_init(history->engine, &request, sizeof request);
     request.chat = chat;
+    request.slide = true;
     request.max_tokens = given->max_tokens;
     if (given->temperature >= 0)
         request.temperature = given->temperature;
     if (given->seed >= 0)
         request.seed = (uint64_t)given->seed;
-    brisk_stream *stream = fill_chat(history, first, next, chat, error)
+    brisk_stream *stream = fill_chat(history, next, chat, error)
                                ? brisk_submit(history->engine, &request, error)
                                : NULL;
     brisk_chat_free(chat);
-    return stream;
-}
-
-// A question that does not fit even alone costs no history.
-static brisk_stream *submit_what_fits(conversation *history, const turn *next, brisk_error *error) {
-    size_t first = first_turn_to_keep(history, next);
-    brisk_stream *stream;
-    while (!(stream = submit(history, first, next, error)) &&
-           error->status == BRISK_CONTEXT_EXCEEDED && first < history->turn_count)
-        first++;
-    if (stream && first > 0)
-        drop_oldest_turns(history, first);
     return stream;
 }
 
@@ -116,7 +82,7 @@ static const brisk_event *print_answer(brisk_stream *stream, buffer *answer, bri
     }
 }
 
-static bool answer_turn(const conversation *history, brisk_stream *stream, turn *next,
+static bool answer_turn(conversation *history, brisk_stream *stream, turn *next,
                         brisk_error *error) {
     brisk_finish finish = BRISK_FINISH_NONE;
     const brisk_event *last = print_answer(stream, &next->answer, &finish);
@@ -130,7 +96,11 @@ static bool answer_turn(const conversation *history, brisk_stream *stream, turn 
     }
     const brisk_usage *usage = last->usage;
     if (finish == BRISK_FINISH_LENGTH && usage->generated_tokens != history->given->max_tokens)
-        log_warning("the answer stopped at the end of the context; -c sets a larger one");
+        log_warning("the answer stopped after %d tokens; -n allows more, and -c a larger context",
+                    usage->generated_tokens);
+    if (usage->shifted_tokens > 0)
+        log_warning("the answer outgrew the context, so its end did not see all that came before");
+    forget_dropped(history, (size_t)usage->dropped_messages / 2);
     log_debug("%d prompt tokens (%d cached) in %.2f s, %d generated in %.2f s",
               usage->prompt_tokens, usage->cached_tokens, usage->prompt_seconds,
               usage->generated_tokens, usage->generation_seconds);
@@ -140,20 +110,18 @@ static bool answer_turn(const conversation *history, brisk_stream *stream, turn 
 bool conversation_ask(conversation *history, const char *text, size_t length, brisk_error *error) {
     if (!ARRAY_RESERVE(history->turns, history->turn_capacity, history->turn_count + 1))
         return error_no_memory(error);
-    turn next = {.tokens = count_tokens(history, text, length) + TEMPLATE_TOKENS_PER_TURN};
+    turn next = {0};
     buffer_append(&next.question, text, length);
     if (next.question.failed)
         return error_no_memory(error);
-    brisk_stream *stream = submit_what_fits(history, &next, error);
+    brisk_stream *stream = submit(history, &next, error);
     bool answered = stream && answer_turn(history, stream, &next, error);
     if (stream)
         brisk_stream_close(stream);
-    if (next.answer.length > 0) {
-        next.tokens += count_tokens(history, next.answer.data, next.answer.length);
+    if (next.answer.length > 0)
         history->turns[history->turn_count++] = next;
-    } else {
+    else
         turn_free(&next);
-    }
     return answered;
 }
 

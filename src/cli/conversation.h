@@ -7,7 +7,6 @@
 typedef struct turn {
     buffer question;
     buffer answer;
-    size_t tokens; // an estimate
 } turn;
 
 // Set engine and given, and leave the rest zero.

@@ -85,7 +85,8 @@ static bool start(brisk_engine *engine, const backend_class *class, backend_conf
         .available = report->available_memory,
     };
     if (!fit_memory(&request, config, &report->fit, error) ||
-        !request_rules_init(&engine->rules, loaded, config->context_tokens, error))
+        !request_rules_init(&engine->rules, loaded, config->context_tokens,
+                            report->options->context_shift, error))
         return false;
     engine->loop = step_loop_start(class, &loaded->forward, config, error);
     if (!engine->loop)

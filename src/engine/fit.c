@@ -3,6 +3,8 @@
 
 #include <stdio.h>
 
+#include "cache/cache.h"
+
 enum {
     SMALLEST_CONTEXT = 512,
     TYPICAL_CONTEXT = 16384, // what must fit beside widened weights, if no context was asked for
@@ -85,7 +87,7 @@ static int32_t pool_pages(const backend_memory *memory, int32_t context, double 
     int32_t context_pages = DIV_UP(context, KV_PAGE_TOKENS);
     int32_t most = MIN(context_pages * POOL_CONTEXTS, FIT_MAX_CONTEXT / KV_PAGE_TOKENS);
     double share = (budget - fixed_bytes(memory)) * POOL_SHARE / (double)MAX(memory->kv_page, 1);
-    return (int32_t)MAX(MIN(share, most), context_pages);
+    return (int32_t)MAX(MIN(share, most), cache_most_pages(context, KV_PAGE_TOKENS));
 }
 
 bool fit_memory(const fit_request *request, backend_config *config, fit_result *result,

@@ -13,6 +13,7 @@ typedef struct choice {
     generation *parent;
     sequence line;
     reply_text *reply;
+    int32_t generated;
     bool drops_space;       // from its first text
     bool paused;            // for a slow reader
     double forward_seconds; // since its last token
@@ -34,20 +35,24 @@ struct generation {
     brisk_usage usage;
 };
 
-static bool choice_init(choice *out, generation *parent) {
+static bool choice_init(choice *out, generation *parent, int32_t context) {
     const checked_request *request = &parent->request;
-    int32_t length = (int32_t)request->prompt.count;
+    const fitted_prompt *start = &request->prompt;
+    int32_t length = (int32_t)start->tokens.count;
     out->parent = parent;
     out->drops_space = request->given.chat && tokenizer_adds_space(parent->vocabulary);
     out->reply = reply_text_new(request->given.stop, request->given.stop_count);
-    if (!out->reply || !sequence_init(&out->line, request->prompt.ids, length,
-                                      length + request->token_limit, KV_PAGE_TOKENS))
+    if (!out->reply || !sequence_init(&out->line, start->tokens.ids, length,
+                                      MIN(length + start->token_limit, context), KV_PAGE_TOKENS))
         return false;
     out->line.owner = out;
+    out->line.slide = start->slide;
+    out->line.recompute = request->given.recompute;
+    out->line.table.root = request->cache_root;
     return true;
 }
 
-static bool make_choices(generation *self, brisk_error *error) {
+static bool make_choices(generation *self, int32_t context, brisk_error *error) {
     int32_t count = self->request.given.choices;
     self->choices = calloc(count, sizeof *self->choices);
     self->events = event_queue_new(count);
@@ -55,10 +60,12 @@ static bool make_choices(generation *self, brisk_error *error) {
         return error_no_memory(error);
     self->choice_count = self->unfinished_count = count;
     for (int32_t i = 0; i < count; i++)
-        if (!choice_init(&self->choices[i], self))
+        if (!choice_init(&self->choices[i], self, context))
             return error_no_memory(error);
     self->choices[0].paused = true; // until it is first scheduled
-    self->usage.prompt_tokens = (int32_t)self->request.prompt.count;
+    self->usage.prompt_tokens = (int32_t)self->request.prompt.tokens.count;
+    self->usage.dropped_tokens = self->request.prompt.dropped_tokens;
+    self->usage.dropped_messages = self->request.prompt.dropped_messages;
     return true;
 }
 
@@ -72,7 +79,8 @@ generation *generation_new(const request_rules *rules, const brisk_request *give
     self->owner = owner;
     self->submitted = clock_seconds();
     self->vocabulary = rules->loaded->vocabulary;
-    if (request_check(rules, given, &self->request, error) && make_choices(self, error))
+    if (request_check(rules, given, &self->request, error) &&
+        make_choices(self, rules->context_tokens, error))
         return self;
     generation_free(self);
     return NULL;
@@ -155,11 +163,11 @@ static bool choice_finish(choice *self, brisk_finish reason, scheduler *queue, b
     return choice_emit(self, event, NULL, &full, error);
 }
 
-// Adds the token to the choice and its text to `piece`, and says whether that finishes the choice.
+// Counts the token, adds its text to `piece`, and says whether that finishes the choice.
 static brisk_finish choice_take(choice *self, int32_t token) {
     generation *parent = self->parent;
     const tokenizer *vocabulary = parent->vocabulary;
-    sequence_append(&self->line, token);
+    self->generated++;
     parent->usage.generated_tokens++;
     bool known = token < tokenizer_size(vocabulary);
     if (known && tokenizer_is_end(vocabulary, token))
@@ -172,20 +180,28 @@ static brisk_finish choice_take(choice *self, int32_t token) {
                             &parent->piece))
             return BRISK_FINISH_STOP_STRING;
     }
-    return self->line.length == self->line.capacity ? BRISK_FINISH_LENGTH : BRISK_FINISH_NONE;
+    return self->generated == parent->request.prompt.token_limit ? BRISK_FINISH_LENGTH
+                                                                 : BRISK_FINISH_NONE;
+}
+
+static sampler_history choice_history(const choice *self) {
+    const sequence *line = &self->line;
+    int32_t prompt_length = MAX(line->length - self->generated, line->slide.keep);
+    return (sampler_history){
+        .tokens = line->tokens,
+        .length = line->length,
+        .prompt_length = prompt_length,
+        .choice = choice_index(self),
+        .forgotten = self->generated - (line->length - prompt_length),
+    };
 }
 
 static bool choice_advance(choice *self, float *logits, sampler *picker, scheduler *queue,
                            brisk_error *error) {
     const checked_request *request = &self->parent->request;
-    if (request->token_limit == 0)
+    if (request->prompt.token_limit == 0)
         return choice_finish(self, BRISK_FINISH_LENGTH, queue, error);
-    sampler_history history = {
-        .tokens = self->line.tokens,
-        .length = self->line.length,
-        .prompt_length = (int32_t)request->prompt.count,
-        .choice = choice_index(self),
-    };
+    sampler_history history = choice_history(self);
     brisk_event event = {.kind = BRISK_EVENT_TOKEN, .forward_seconds = self->forward_seconds};
     self->forward_seconds = 0;
     if (!sampler_pick(picker, &request->sampling, &history, logits, &event.token, error))
@@ -201,9 +217,10 @@ static bool choice_advance(choice *self, float *logits, sampler *picker, schedul
         return false;
     if (finish != BRISK_FINISH_NONE)
         return choice_finish(self, finish, queue, error);
+    scheduler_append(queue, &self->line, event.token);
     self->paused = full;
     if (full)
-        scheduler_remove(queue, &self->line);
+        scheduler_pause(queue, &self->line);
     else if (self->line.state == SEQUENCE_IDLE)
         scheduler_resume(queue, &self->line);
     return true;
@@ -212,8 +229,10 @@ static bool choice_advance(choice *self, float *logits, sampler *picker, schedul
 // ---- The whole request ----
 
 void generation_end(generation *self, scheduler *queue, const brisk_error *failure) {
-    for (int32_t i = 0; i < self->choice_count; i++)
+    for (int32_t i = 0; i < self->choice_count; i++) {
         scheduler_remove(queue, &self->choices[i].line);
+        self->usage.shifted_tokens += self->choices[i].line.shifted_tokens;
+    }
     if (self->prompt_done)
         self->usage.generation_seconds = clock_seconds() - self->phase_start;
     self->ended = true;
@@ -222,8 +241,12 @@ void generation_end(generation *self, scheduler *queue, const brisk_error *failu
 
 static void end_prompt(generation *self) {
     double now = clock_seconds();
-    int64_t cached = self->usage.prompt_tokens - self->choices[0].line.computed_rows;
-    self->usage.cached_tokens = (int32_t)MAX(cached, 0);
+    const sequence *line = &self->choices[0].line;
+    int32_t cached = (int32_t)MAX(self->usage.prompt_tokens - line->computed_rows, 0);
+    bool past_drop = cached >= self->request.prompt.after_drop;
+    self->usage.cached_tokens = cached;
+    self->usage.moved_tokens = line->moved_tokens;
+    self->usage.first_computed = cached + (past_drop ? self->usage.dropped_tokens : 0);
     self->usage.prompt_seconds = now - self->phase_start;
     self->phase_start = now;
     self->prompt_done = true;
@@ -239,6 +262,8 @@ bool generation_advance(sequence *line, float *logits, sampler *picker, schedule
     int32_t count = self->prompt_done ? 1 : self->choice_count;
     if (!self->prompt_done)
         end_prompt(self);
+    if (count > 1)
+        scheduler_share(queue, line);
     brisk_error failure;
     bool sound = true;
     for (int32_t i = 0; sound && i < count; i++)

@@ -3,6 +3,7 @@
 
 #include <float.h>
 #include <math.h>
+#include <openssl/sha.h>
 #include <stdlib.h>
 
 #include "base/random.h"
@@ -14,25 +15,18 @@ static int32_t vocabulary_size(const request_rules *rules) {
     return rules->loaded->forward.vocabulary_size;
 }
 
-static bool token_list_add(token_list *list, const int32_t *tokens, size_t count,
-                           brisk_error *error) {
-    if (count == 0)
-        return true;
-    if (!ARRAY_RESERVE(list->ids, list->capacity, list->count + count))
-        return error_no_memory(error);
-    memcpy(list->ids + list->count, tokens, count * sizeof *tokens);
-    list->count += count;
-    return true;
-}
-
 bool request_rules_init(request_rules *rules, const model *loaded, int32_t context_tokens,
-                        brisk_error *error) {
-    *rules = (request_rules){.loaded = loaded, .context_tokens = context_tokens};
+                        bool slides, brisk_error *error) {
+    *rules = (request_rules){.loaded = loaded, .context_tokens = context_tokens, .slides = slides};
+    token_list *ends = &rules->end_tokens;
     int32_t size = MIN(vocabulary_size(rules), tokenizer_size(loaded->vocabulary));
-    for (int32_t token = 0; token < size; token++)
-        if (tokenizer_is_end(loaded->vocabulary, token) &&
-            !token_list_add(&rules->end_tokens, &token, 1, error))
-            return false;
+    for (int32_t token = 0; token < size; token++) {
+        if (!tokenizer_is_end(loaded->vocabulary, token))
+            continue;
+        if (!ARRAY_RESERVE(ends->ids, ends->capacity, ends->count + 1))
+            return error_no_memory(error);
+        ends->ids[ends->count++] = token;
+    }
     return true;
 }
 
@@ -58,6 +52,7 @@ brisk_request request_defaults(const request_rules *rules) {
         .min_p = setting_or(published->min_p, 0, 1, 0.05F),
         .repeat_penalty = setting_or(published->repeat_penalty, FLT_MIN, FLT_MAX, 1),
         .repeat_last_n = 64,
+        .slide = rules->slides,
     };
 }
 
@@ -82,6 +77,10 @@ static bool check_numbers(const brisk_request *given, brisk_error *error) {
         {"repeat_last_n", given->repeat_last_n, -1, INT32_MAX, "0 or more, or -1 for all"},
         {"presence_penalty", given->presence_penalty, -2, 2, "from -2 to 2"},
         {"frequency_penalty", given->frequency_penalty, -2, 2, "from -2 to 2"},
+        {"n_keep", given->keep_tokens, -1, INT32_MAX, "0 or more, or -1 for the whole prompt"},
+        {"n_discard", given->discard_tokens, 0, INT32_MAX, "0 or more"},
+        {"n_truncate", given->truncate_tokens, 0, INT32_MAX, "0 or more"},
+        {"n_cache_reuse", given->min_moved_tokens, 0, INT32_MAX, "0 or more"},
     };
     for (size_t i = 0; i < COUNT_OF(ranges); i++)
         if (!(ranges[i].value >= ranges[i].least && ranges[i].value <= ranges[i].most))
@@ -158,51 +157,26 @@ static bool take_sampling(const request_rules *rules, checked_request *out, bris
 
 // ---- The prompt ----
 
-static bool encode_prompt(const model *loaded, const brisk_request *given, token_list *out,
-                          brisk_error *error) {
-    if ((given->chat != NULL) + (given->text != NULL) + (given->tokens != NULL) > 1)
-        return error_field(error, "prompt", "set only one of chat, text and tokens");
-    if (given->text)
-        return tokenizer_encode(loaded->vocabulary, given->text, given->text_length,
-                                BRISK_TOKENIZE_ADD_BOS | BRISK_TOKENIZE_PARSE_CONTROL, out, error);
-    if (!given->chat)
-        return !given->tokens || token_list_add(out, given->tokens, given->token_count, error);
-    prompt rendered = {0};
-    bool encoded = chat_template_render(loaded->chat, given->chat, &rendered, error) &&
-                   tokenizer_encode_prompt(loaded->vocabulary, &rendered, out, error);
-    prompt_free(&rendered);
-    return encoded;
-}
-
-// Clients recognise an overflow by this wording.
-static bool refuse_overflow(const char *field, size_t count, int32_t context, brisk_error *error) {
-    error_field(error, field,
-                "This model's maximum context length is %d tokens. However, your %s resulted in "
-                "%zu tokens%s. Please reduce the length of the %s, or start brisk with a larger "
-                "context.",
-                context, field, count,
-                count == (size_t)context ? ", leaving no room for a reply" : "", field);
-    if (error) {
-        error->status = BRISK_CONTEXT_EXCEEDED;
-        error->prompt_tokens = (int32_t)MIN(count, INT32_MAX);
-        error->context_tokens = context;
-    }
-    return false;
+// The digest is a strong one so that nobody can work towards another's root.
+static bool take_salt(checked_request *out, brisk_error *error) {
+    const char *salt = out->given.cache_salt;
+    if (!salt)
+        return true;
+    if (!*salt)
+        return error_field(error, "cache_salt", "cache_salt must not be empty");
+    unsigned char digest[SHA256_DIGEST_LENGTH];
+    if (!SHA256((const unsigned char *)salt, strlen(salt), digest))
+        return error_no_memory(error);
+    memcpy(&out->cache_root, digest, sizeof out->cache_root);
+    out->cache_root |= UINT64_C(1) << 63;
+    return true;
 }
 
 static bool take_prompt(const request_rules *rules, checked_request *out, brisk_error *error) {
-    const brisk_request *given = &out->given;
-    const char *field = given->chat ? "messages" : "prompt";
-    if (!encode_prompt(rules->loaded, given, &out->prompt, error))
-        return false;
-    size_t count = out->prompt.count;
-    if (count == 0)
-        return error_field(error, field, "%s must come to at least one token", field);
-    if (count + (given->max_tokens != 0) > (size_t)rules->context_tokens)
-        return refuse_overflow(field, count, rules->context_tokens, error);
-    int32_t room = rules->context_tokens - (int32_t)count;
-    out->token_limit = given->max_tokens < 0 ? room : MIN(given->max_tokens, room);
-    return check_tokens(rules, field, out->prompt.ids, count, error);
+    const token_list *tokens = &out->prompt.tokens;
+    return prompt_fit(rules->loaded, rules->context_tokens, &out->given, &out->prompt, error) &&
+           check_tokens(rules, out->given.chat ? "messages" : "prompt", tokens->ids, tokens->count,
+                        error);
 }
 
 bool request_check(const request_rules *rules, const brisk_request *given, checked_request *out,
@@ -211,10 +185,10 @@ bool request_check(const request_rules *rules, const brisk_request *given, check
     return sized_read(&out->given, sizeof out->given, given, "brisk_request", error) &&
            check_numbers(&out->given, error) && check_stops(&out->given, error) &&
            check_biases(rules, &out->given, error) && take_sampling(rules, out, error) &&
-           take_prompt(rules, out, error);
+           take_salt(out, error) && take_prompt(rules, out, error);
 }
 
 void checked_request_free(checked_request *request) {
-    free(request->prompt.ids);
+    free(request->prompt.tokens.ids);
     free(request->biases);
 }

@@ -1,26 +1,27 @@
 // Turning a caller's request into a checked one that owns its tokens. Runs on the caller's thread.
 #pragma once
 
-#include "models/model.h"
+#include "engine/prompt_fit.h"
 #include "sample/sampler.h"
 
 // What a request is checked against. Immutable once the engine is open.
 typedef struct request_rules {
     const model *loaded;
     int32_t context_tokens;
+    bool slides; // by default
     token_list end_tokens;
 } request_rules;
 
 typedef struct checked_request {
     brisk_request given; // its pointers last only as long as brisk_submit
-    token_list prompt;
-    int32_t token_limit; // for each choice, within the context
+    fitted_prompt prompt;
+    uint64_t cache_root;
     token_bias *biases;
     sampler_settings sampling;
 } checked_request;
 
 bool request_rules_init(request_rules *rules, const model *loaded, int32_t context_tokens,
-                        brisk_error *error);
+                        bool slides, brisk_error *error);
 void request_rules_free(request_rules *rules);
 
 brisk_request request_defaults(const request_rules *rules);

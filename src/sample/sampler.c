@@ -210,7 +210,8 @@ static int32_t apply_cuts(sampler *self, const sampler_settings *settings) {
 // Uniform in [0, 1).
 static double random_fraction(uint64_t seed, const sampler_history *history) {
     uint64_t bits = mix_hash(mix_hash(0, seed), (uint64_t)history->choice);
-    bits = mix_hash(bits, (uint64_t)(history->length - history->prompt_length));
+    int32_t position = history->forgotten + history->length - history->prompt_length;
+    bits = mix_hash(bits, (uint64_t)position);
     return (double)(bits >> 11) * 0x1p-53;
 }
 

@@ -34,6 +34,7 @@ typedef struct sampler_history {
     int32_t length;
     int32_t prompt_length;
     int32_t choice;
+    int32_t forgotten; // generated tokens that have slid out of them
 } sampler_history;
 
 typedef struct token_logprobs {

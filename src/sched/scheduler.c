@@ -1,8 +1,10 @@
 // Continuous batching. The running sequences always have pages for all their known tokens: those
-// that would not are kept waiting or, youngest first, sent back to wait.
+// that would not are kept waiting or, youngest first, sent back to wait. Pinned ones stay.
 #include "sched/scheduler.h"
 
 #include <stdlib.h>
+
+#include "sched/slider.h"
 
 enum {
     ADMISSION_LOOKAHEAD = 8, // waiting sequences tried when the first does not fit
@@ -15,9 +17,11 @@ typedef TAILQ_HEAD(sequence_queue, sequence) sequence_queue;
 struct scheduler {
     scheduler_config config;
     cache *pool;
+    slider *slides;
     sequence_queue waiting;
-    sequence_queue running; // oldest first
+    sequence_queue running; // oldest first, and the parked too
     int32_t running_count;
+    int32_t parked_count;
     int32_t waiting_count;
     bool admission_due; // something happened that may let a waiting sequence in
 
@@ -35,6 +39,7 @@ scheduler *scheduler_new(const scheduler_config *config, cache *pool) {
         return NULL;
     self->config = *config;
     self->pool = pool;
+    self->slides = slider_new(pool);
     TAILQ_INIT(&self->waiting);
     TAILQ_INIT(&self->running);
     self->step.members = calloc(config->max_running, sizeof(sequence *));
@@ -44,8 +49,8 @@ scheduler *scheduler_new(const scheduler_config *config, cache *pool) {
     self->spans = calloc(config->max_running, sizeof *self->spans);
     self->output_rows = calloc(config->max_running, sizeof *self->output_rows);
     self->copies.items = calloc(config->max_running, sizeof *self->copies.items);
-    if (self->step.members && self->step.outputs && self->prompts && self->tokens && self->spans &&
-        self->output_rows && self->copies.items)
+    if (self->slides && self->step.members && self->step.outputs && self->prompts && self->tokens &&
+        self->spans && self->output_rows && self->copies.items)
         return self;
     scheduler_free(self);
     return NULL;
@@ -54,6 +59,7 @@ scheduler *scheduler_new(const scheduler_config *config, cache *pool) {
 void scheduler_free(scheduler *self) {
     if (!self)
         return;
+    slider_free(self->slides);
     free(self->step.members);
     free(self->step.outputs);
     free(self->prompts);
@@ -73,7 +79,21 @@ void scheduler_add(scheduler *self, sequence *line) {
     self->admission_due = true;
 }
 
+void scheduler_pause(scheduler *self, sequence *line) {
+    if (!line->pinned) {
+        scheduler_remove(self, line);
+        return;
+    }
+    line->state = SEQUENCE_PARKED;
+    self->parked_count++;
+}
+
 void scheduler_resume(scheduler *self, sequence *line) {
+    if (line->state == SEQUENCE_PARKED) {
+        line->state = SEQUENCE_RUNNING;
+        self->parked_count--;
+        return;
+    }
     line->state = SEQUENCE_WAITING;
     TAILQ_INSERT_HEAD(&self->waiting, line, link);
     self->waiting_count++;
@@ -84,18 +104,33 @@ void scheduler_remove(scheduler *self, sequence *line) {
     if (line->state == SEQUENCE_WAITING) {
         TAILQ_REMOVE(&self->waiting, line, link);
         self->waiting_count--;
-    }
-    if (line->state == SEQUENCE_RUNNING) {
+    } else if (line->state != SEQUENCE_IDLE) {
         TAILQ_REMOVE(&self->running, line, link);
         self->running_count--;
-        cache_release(self->pool, &line->table);
+        self->parked_count -= line->state == SEQUENCE_PARKED;
+        slider_release(self->slides, line);
     }
     line->state = SEQUENCE_IDLE;
     self->admission_due = true;
 }
 
+void scheduler_append(scheduler *self, sequence *line, int32_t token) {
+    if (line->length == line->capacity) {
+        slider_cut(self->slides, line);
+        self->admission_due = true;
+    }
+    line->tokens[line->length++] = token;
+    line->recompute = false;
+}
+
+void scheduler_share(scheduler *self, const sequence *line) {
+    if (line->table.shifted)
+        slider_remember(self->slides, line);
+}
+
 bool scheduler_has_work(const scheduler *self) {
-    return self->running_count > 0 || !TAILQ_EMPTY(&self->waiting);
+    return self->running_count > self->parked_count ||
+           (self->waiting_count > 0 && self->admission_due);
 }
 
 int32_t scheduler_running_count(const scheduler *self) {
@@ -118,7 +153,8 @@ static int32_t rows_left(const sequence *line) {
 
 // The last token is always computed, since its logits are not kept.
 static void reuse_cache(scheduler *self, sequence *line) {
-    cache_reuse(self->pool, &line->table, line->tokens, line->length - 1);
+    if (!line->recompute)
+        cache_reuse(self->pool, &line->table, line->tokens, line->length - 1);
 }
 
 // What the pool would have left if every running sequence were computed to its end.
@@ -130,11 +166,27 @@ static int32_t spare_pages(const scheduler *self) {
     return spare;
 }
 
+static void send_back(scheduler *self, sequence *line) {
+    scheduler_remove(self, line);
+    scheduler_resume(self, line);
+}
+
+static void ready_running(scheduler *self) {
+    for (sequence *next, *line = TAILQ_FIRST(&self->running); line; line = next) {
+        next = TAILQ_NEXT(line, link);
+        if (slider_prepare(self->slides, line))
+            reuse_cache(self, line);
+        else
+            send_back(self, line);
+    }
+}
+
 static void preempt_until_fitting(scheduler *self) {
-    while (self->running_count > 1 && spare_pages(self) < 0) {
-        sequence *youngest = TAILQ_LAST(&self->running, sequence_queue);
-        scheduler_remove(self, youngest);
-        scheduler_resume(self, youngest);
+    sequence *line = TAILQ_LAST(&self->running, sequence_queue);
+    for (sequence *older; line && spare_pages(self) < 0; line = older) {
+        older = TAILQ_PREV(line, sequence_queue, link);
+        if (!line->pinned)
+            send_back(self, line);
     }
 }
 
@@ -142,10 +194,11 @@ static void preempt_until_fitting(scheduler *self) {
 static bool try_to_admit(scheduler *self, sequence *line) {
     reuse_cache(self, line);
     int32_t needed = cache_pages_needed(self->pool, &line->table, line->length);
-    if (self->running_count > 0 && spare_pages(self) < needed + self->running_count) {
+    if (spare_pages(self) < needed + self->running_count || !slider_prepare(self->slides, line)) {
         cache_release(self->pool, &line->table);
         return false;
     }
+    slider_move(self->slides, line);
     TAILQ_REMOVE(&self->waiting, line, link);
     TAILQ_INSERT_TAIL(&self->running, line, link);
     line->state = SEQUENCE_RUNNING;
@@ -185,7 +238,7 @@ static int32_t give_rows(scheduler *self, sequence *line, int32_t most) {
 // All that was computed has been reused, so whatever else the cache has is planned for this step.
 static bool others_compute_next(const scheduler *self, const sequence *line) {
     int32_t goal = line->table.length + self->config.min_shared_tokens;
-    return line->step_rows == 0 && goal < line->length &&
+    return !line->recompute && line->step_rows == 0 && goal < line->length &&
            cache_match(self->pool, &line->table, line->tokens, goal) == goal;
 }
 
@@ -228,6 +281,8 @@ static void give_all_rows(scheduler *self) {
     sequence *line;
     TAILQ_FOREACH (line, &self->running, link) {
         line->step_rows = 0;
+        if (line->state == SEQUENCE_PARKED)
+            continue;
         if (rows_left(line) == 1)
             decode_count += give_rows(self, line, 1);
         else
@@ -271,12 +326,10 @@ static void build_batch(scheduler *self) {
 }
 
 const scheduler_step *scheduler_plan(scheduler *self) {
-    sequence *line;
-    TAILQ_FOREACH (line, &self->running, link)
-        reuse_cache(self, line);
-    preempt_until_fitting(self);
+    ready_running(self);
     if (self->admission_due)
         admit_waiting(self);
+    preempt_until_fitting(self);
     give_all_rows(self);
     build_batch(self);
     return &self->step;

@@ -22,22 +22,29 @@ typedef struct scheduler_step {
     sequence **outputs; // whose each output row is
 } scheduler_step;
 
-// The pool must be able to hold any one sequence, and outlive the scheduler.
+// The pool must be empty, outlive the scheduler, and be able to hold any one sequence: for one that
+// slides, that is cache_most_pages.
 scheduler *scheduler_new(const scheduler_config *config, cache *pool);
 void scheduler_free(scheduler *self);
 
 // Queues an idle sequence behind the others.
 void scheduler_add(scheduler *self, sequence *line);
-// Queues an idle sequence that has had its turn ahead of the others.
+// Stops giving a sequence rows. Unless it is shifted, it then holds nothing that others need.
+void scheduler_pause(scheduler *self, sequence *line);
+// Lets a paused sequence, or an idle one that has had its turn, go on ahead of the others.
 void scheduler_resume(scheduler *self, sequence *line);
-// Makes a sequence idle, to end or to pause it. What it computed stays in the cache until evicted,
-// so a paused sequence holds nothing that others need.
+// Makes a sequence idle. What it computed stays in the cache until evicted.
 void scheduler_remove(scheduler *self, sequence *line);
+
+// Gives a sequence its next token, sliding it first if it is full.
+void scheduler_append(scheduler *self, sequence *line, int32_t token);
+// Lets copies of a running sequence find all that it has computed, even if it is shifted.
+void scheduler_share(scheduler *self, const sequence *line);
 
 bool scheduler_has_work(const scheduler *self);
 int32_t scheduler_running_count(const scheduler *self);
 int32_t scheduler_waiting_count(const scheduler *self);
-// Has rows whenever there is work. Valid until the next call.
+// It has no rows only if parked sequences keep the others waiting. Valid until the next call.
 const scheduler_step *scheduler_plan(scheduler *self);
-// The running sequence that was admitted first, or NULL.
+// The running or parked sequence that was admitted first, or NULL.
 sequence *scheduler_oldest(const scheduler *self);

@@ -5,11 +5,12 @@
 
 bool sequence_init(sequence *line, const int32_t *tokens, int32_t length, int32_t capacity,
                    int32_t page_tokens) {
+    size_t most_runs = DIV_UP(capacity, page_tokens) + CACHE_SPARE_RUNS;
     *line = (sequence){
         .tokens = malloc(capacity * sizeof *line->tokens),
         .length = length,
         .capacity = capacity,
-        .table.runs = malloc(DIV_UP(capacity, page_tokens) * sizeof *line->table.runs),
+        .table.runs = malloc(most_runs * sizeof *line->table.runs),
     };
     if (!line->tokens || !line->table.runs) {
         sequence_free(line);

@@ -5,19 +5,38 @@
 
 #include "cache/cache.h"
 
-typedef enum sequence_state { SEQUENCE_IDLE, SEQUENCE_WAITING, SEQUENCE_RUNNING } sequence_state;
+typedef enum sequence_state {
+    SEQUENCE_IDLE,
+    SEQUENCE_WAITING,
+    SEQUENCE_RUNNING,
+    SEQUENCE_PARKED, // paused, and keeping its pages and its place
+} sequence_state;
+
+// The approximations that a sequence allows. All zero for none.
+typedef struct slide_rule {
+    int32_t keep;      // when it is full, `discard` tokens go from after the first `keep`
+    int32_t discard;   // fewer than there are
+    int32_t min_moved; // the least that moving cached tokens must save
+} slide_rule;
 
 typedef struct sequence {
     void *owner;
     int32_t *tokens;
     int32_t length;
     int32_t capacity;
-    int64_t computed_rows; // over its life, leaving out what the cache supplied
+    // Set, with table.root, before it is first added.
+    slide_rule slide;
+    bool recompute; // takes nothing from the cache until a token is appended
+
+    int64_t computed_rows;  // over its life, leaving out what the cache supplied
+    int32_t moved_tokens;   // that the cache supplied beyond an exact prefix
+    int32_t shifted_tokens; // that it has lost to its own slides
 
     // The scheduler's own.
     sequence_state state;
     TAILQ_ENTRY(sequence) link;
     page_table table;
+    bool pinned;
     int32_t step_rows;
     int32_t times_overtaken;
 } sequence;
@@ -27,7 +46,3 @@ bool sequence_init(sequence *line, const int32_t *tokens, int32_t length, int32_
                    int32_t page_tokens);
 // It must be idle.
 void sequence_free(sequence *line);
-
-static inline void sequence_append(sequence *line, int32_t token) {
-    line->tokens[line->length++] = token;
-}

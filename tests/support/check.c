@@ -15,3 +15,7 @@ uint32_t test_random(uint64_t *state) {
 float test_random_float(uint64_t *state) {
     return (float)(test_random(state) >> 8) * 0x1p-23F - 1;
 }
+
+int32_t test_pick(uint64_t *seed, int32_t least, int32_t most) {
+    return least + (int32_t)(test_random(seed) % (uint32_t)(most - least + 1));
+}

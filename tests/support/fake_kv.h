@@ -19,3 +19,9 @@ void fake_kv_free(fake_kv *kv);
 bool fake_kv_run(fake_kv *kv, const batch *work, uint64_t *outputs);
 // What the last of these tokens must give, worked out without pages.
 uint64_t fake_kv_expected(const int32_t *tokens, int32_t length);
+
+// The same in parts: what a token stores once it has seen those before it, and seeing one.
+uint64_t fake_kv_entry(uint64_t seen, int32_t token);
+uint64_t fake_kv_see(uint64_t seen, uint64_t entry);
+bool fake_kv_entry_has(uint64_t entry, int32_t token);
+uint64_t fake_kv_read(const fake_kv *kv, const batch_span *span, int32_t position);

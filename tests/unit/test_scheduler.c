@@ -77,7 +77,7 @@ static void run_step(world *self) {
     for (int32_t i = 0; i < step->work.output_count; i++) {
         sequence *line = step->outputs[i];
         assert_int_equal(hashes[i], fake_kv_expected(line->tokens, line->length));
-        sequence_append(line, (int32_t)(hashes[i] % (uint64_t)self->alphabet));
+        scheduler_append(self->queue, line, (int32_t)(hashes[i] % (uint64_t)self->alphabet));
         if (finished(line))
             scheduler_remove(self->queue, line);
     }
@@ -192,35 +192,31 @@ static void sequences_that_each_fill_the_pool_all_finish(void **state) {
     world_close(self);
 }
 
-static int32_t pick(uint64_t *seed, int32_t least, int32_t most) {
-    return least + (int32_t)(test_random(seed) % (uint32_t)(most - least + 1));
-}
-
 // The prompt starts as an earlier sequence does, for a random length.
 static void submit_random(world *self, uint64_t *seed) {
     int32_t room = MIN(self->kv.page_count * self->kv.page_tokens, 100);
-    int32_t length = pick(seed, 1, room - 1);
-    const sequence *earlier = &self->lines[pick(seed, 0, MAX(self->line_count - 1, 0))];
-    int32_t shared = pick(seed, 0, 2 * earlier->length);
+    int32_t length = test_pick(seed, 1, room - 1);
+    const sequence *earlier = &self->lines[test_pick(seed, 0, MAX(self->line_count - 1, 0))];
+    int32_t shared = test_pick(seed, 0, 2 * earlier->length);
     int32_t prompt[LONGEST];
     for (int32_t i = 0; i < length; i++)
         prompt[i] = i < MIN(shared, earlier->length) ? earlier->tokens[i]
-                                                     : pick(seed, 0, self->alphabet - 1);
-    submit(self, prompt, length, pick(seed, 1, room - length));
+                                                     : test_pick(seed, 0, self->alphabet - 1);
+    submit(self, prompt, length, test_pick(seed, 1, room - length));
 }
 
 static void simulate(uint64_t seed) {
-    scheduler_config config = {.max_running = pick(&seed, 1, MAX_RUNNING)};
-    config.max_rows = config.max_running + pick(&seed, 1, 40);
-    config.busy_prefill_rows = pick(&seed, 1, 16);
-    config.min_shared_tokens = pick(&seed, 1, 8);
-    int32_t page_count = pick(&seed, 2, 40);
-    world *self = world_open(page_count, pick(&seed, 1, 9), config);
-    self->alphabet = pick(&seed, 1, 4);
+    scheduler_config config = {.max_running = test_pick(&seed, 1, MAX_RUNNING)};
+    config.max_rows = config.max_running + test_pick(&seed, 1, 40);
+    config.busy_prefill_rows = test_pick(&seed, 1, 16);
+    config.min_shared_tokens = test_pick(&seed, 1, 8);
+    int32_t page_count = test_pick(&seed, 2, 40);
+    world *self = world_open(page_count, test_pick(&seed, 1, 9), config);
+    self->alphabet = test_pick(&seed, 1, 4);
     submit_random(self, &seed);
     for (int turn = 0; turn < 300; turn++) {
-        sequence *line = &self->lines[pick(&seed, 0, self->line_count - 1)];
-        int32_t action = pick(&seed, 0, 9);
+        sequence *line = &self->lines[test_pick(&seed, 0, self->line_count - 1)];
+        int32_t action = test_pick(&seed, 0, 9);
         if (action == 0)
             submit_random(self, &seed);
         else if (action == 1)
