@@ -2,8 +2,9 @@
 
 #include <limits.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
+
+#include "base/system_file.h"
 
 enum { LINE_SIZE = 4096 };
 
@@ -13,42 +14,6 @@ typedef struct group {
     size_t mount_length;
     bool version_1;
 } group;
-
-static FILE *open_in(const char *folder, const char *name) {
-    char path[PATH_MAX];
-    int length = snprintf(path, sizeof path, "%s/%s", folder, name);
-    return length < (int)sizeof path ? fopen(path, "re") : NULL;
-}
-
-bool system_file_line(const char *folder, const char *name, char *line, int size) {
-    FILE *file = open_in(folder, name);
-    if (!file)
-        return false;
-    bool found = fgets(line, size, file);
-    fclose(file);
-    if (found)
-        line[strcspn(line, "\n")] = '\0';
-    return found;
-}
-
-bool system_file_number(const char *folder, const char *name, const char *key, double *out) {
-    FILE *file = open_in(folder, name);
-    if (!file)
-        return false;
-    bool found = false;
-    char line[LINE_SIZE];
-    while (!found && fgets(line, sizeof line, file)) {
-        if (strncmp(line, key, strlen(key)) != 0)
-            continue;
-        char *end;
-        double value = strtod(line + strlen(key), &end);
-        found = end != line + strlen(key);
-        if (found)
-            *out = value;
-    }
-    fclose(file);
-    return found;
-}
 
 static double number_or(const group *place, const char *name, const char *key, double fallback) {
     system_file_number(place->folder, name, key, &fallback);
@@ -65,7 +30,7 @@ static bool list_has(char *list, const char *item) {
 // Lines are "id:controllers:path". A controller that version 1 holds is absent from version 2.
 static bool find_membership(const char *root, const char *controller, char path[LINE_SIZE],
                             bool *version_1) {
-    FILE *file = open_in(root, "proc/self/cgroup");
+    FILE *file = system_file_open(root, "proc/self/cgroup");
     if (!file)
         return false;
     bool found = false;
@@ -118,7 +83,7 @@ static bool group_find(const char *root, const char *controller, group *out) {
     out->version_1 = false;
     if (!find_membership(root, controller, path, &out->version_1))
         return false;
-    FILE *file = open_in(root, "proc/self/mountinfo");
+    FILE *file = system_file_open(root, "proc/self/mountinfo");
     if (!file)
         return false;
     bool found = false;
@@ -144,7 +109,7 @@ static double own_quota(const group *place) {
     if (place->version_1) {
         allowed = number_or(place, "cpu.cfs_quota_us", "", 0);
         period = number_or(place, "cpu.cfs_period_us", "", 0);
-    } else if (system_file_line(place->folder, "cpu.max", line, sizeof line)) {
+    } else if (system_file_text(place->folder, "cpu.max", "", line, sizeof line)) {
         char *rest;
         allowed = strtod(line, &rest);
         period = strtod(rest, NULL);
@@ -161,6 +126,16 @@ double cgroup_cpu_quota(const char *root) {
             tightest = quota;
     }
     return tightest;
+}
+
+double cgroup_throttled_seconds(const char *root) {
+    double longest = 0;
+    group place;
+    for (bool more = group_find(root, "cpu", &place); more; more = group_climb(&place))
+        longest = fmax(longest, place.version_1
+                                    ? number_or(&place, "cpu.stat", "throttled_time ", 0) / 1e9
+                                    : number_or(&place, "cpu.stat", "throttled_usec ", 0) / 1e6);
+    return longest;
 }
 
 static double own_memory_room(const group *place) {

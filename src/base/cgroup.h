@@ -6,10 +6,7 @@
 
 // CPUs' worth of time; 0 for no limit.
 double cgroup_cpu_quota(const char *root);
+// How long quotas have held the group back so far, added up over its CPUs.
+double cgroup_throttled_seconds(const char *root);
 // Bytes left under the tightest limit, counting file cache as free; UINT64_MAX for no limit.
 uint64_t cgroup_memory_room(const char *root);
-
-// Reads the number that follows `key` at the start of a line of folder/name; "" for the first.
-bool system_file_number(const char *folder, const char *name, const char *key, double *out);
-// Reads the first line of folder/name.
-bool system_file_line(const char *folder, const char *name, char *line, int size);

@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/cgroup.h"
 #include "base/file.h"
+#include "base/system_file.h"
 
 enum { PCI_DISPLAY = 0x03, PCI_ACCELERATOR = 0x12 };
 
@@ -39,14 +39,10 @@ static void read_module(const char *folder, gpu_card *card) {
 
 // Only NVIDIA's module gives a card's name; otherwise its ids must do.
 static void read_name(const char *root, const char *folder, gpu_card *card) {
-    static const char key[] = "Model:";
-    char file[96], line[sizeof card->name];
+    char file[96];
     snprintf(file, sizeof file, "proc/driver/nvidia/gpus/%s/information", card->address);
-    if (system_file_line(root, file, line, sizeof line) && strncmp(line, key, strlen(key)) == 0) {
-        const char *name = line + strlen(key);
-        snprintf(card->name, sizeof card->name, "%s", name + strspn(name, " \t"));
+    if (system_file_text(root, file, "Model:", card->name, sizeof card->name))
         return;
-    }
     snprintf(card->name, sizeof card->name, "%s GPU %04x:%04x", vendors[card->vendor].name,
              vendors[card->vendor].pci_id, pci_number(folder, "device"));
 }
@@ -79,7 +75,7 @@ gpu_cards gpu_list(const char *root) {
     for (size_t i = 0; i < addresses.count && found.count < GPU_MAX_CARDS; i++)
         found.count += read_card(root, addresses.names[i], &found.cards[found.count]);
     name_list_free(&addresses);
-    system_file_line(root, "sys/module/nvidia/version", found.nvidia_version,
+    system_file_text(root, "sys/module/nvidia/version", "", found.nvidia_version,
                      sizeof found.nvidia_version);
     snprintf(path, sizeof path, "%s/dev/nvidiactl", root);
     found.nvidia_node = path_kind_of(path) != PATH_ABSENT;

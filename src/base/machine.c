@@ -4,9 +4,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/cgroup.h"
+#include "base/system_file.h"
 
 // Cores slower than this share of the fastest are efficiency cores. Counting kinds is not enough:
 // many chips have a few favoured cores that clock slightly above the rest.
@@ -51,21 +53,23 @@ static void drop_slow_kinds(hwloc_topology_t topology, const char *measure, hwlo
 // Intel's E-cores clock nearly as high as its P-cores, so they are found by name.
 static void drop_intel_e_cores(const char *root, hwloc_cpuset_t fast, hwloc_cpuset_t scratch) {
     char list[256];
-    if (system_file_line(root, "sys/devices/cpu_atom/cpus", list, sizeof list) &&
+    if (system_file_text(root, "sys/devices/cpu_atom/cpus", "", list, sizeof list) &&
         hwloc_bitmap_list_sscanf(scratch, list) == 0 && !hwloc_bitmap_isincluded(fast, scratch))
         hwloc_bitmap_andnot(fast, fast, scratch);
 }
 
-static int count_fast_cores(hwloc_topology_t topology, hwloc_const_cpuset_t allowed,
-                            const char *root) {
-    hwloc_cpuset_t fast = hwloc_bitmap_dup(allowed);
+// Of the fastest kind among `cpus`; 0 if none of those is in `within`.
+static int count_fast_cores(hwloc_topology_t topology, hwloc_const_cpuset_t cpus,
+                            hwloc_const_cpuset_t within, const char *root) {
+    hwloc_cpuset_t fast = hwloc_bitmap_dup(cpus);
     hwloc_cpuset_t scratch = hwloc_bitmap_alloc();
     if (fast && scratch) {
         drop_intel_e_cores(root, fast, scratch);
         drop_slow_kinds(topology, "LinuxCapacity", fast, scratch);
         drop_slow_kinds(topology, "FrequencyMaxMHz", fast, scratch);
+        hwloc_bitmap_and(fast, fast, within);
     }
-    int count = count_cores(topology, fast ? fast : allowed);
+    int count = count_cores(topology, fast ? fast : within);
     hwloc_bitmap_free(fast);
     hwloc_bitmap_free(scratch);
     return count;
@@ -89,10 +93,13 @@ static void choose_threads(machine_cpus *cpus, bool restricted) {
 
 machine_cpus machine_cpus_of(hwloc_topology_t topology, hwloc_const_cpuset_t allowed,
                              const char *root) {
+    hwloc_const_cpuset_t unmasked = hwloc_topology_get_allowed_cpuset(topology);
     machine_cpus cpus = {
         .allowed_cpus = hwloc_bitmap_weight(allowed),
         .physical_cores = count_cores(topology, allowed),
-        .fast_cores = count_fast_cores(topology, allowed, root),
+        .fast_cores = count_fast_cores(topology, allowed, allowed, root),
+        .unmasked_cores = count_fast_cores(topology, unmasked, unmasked, root),
+        .masked_to_slow = count_fast_cores(topology, unmasked, allowed, root) == 0,
         .quota = cgroup_cpu_quota(root),
     };
     hwloc_const_cpuset_t present = hwloc_topology_get_complete_cpuset(topology);
@@ -116,7 +123,12 @@ static bool read_affinity(hwloc_topology_t topology, hwloc_cpuset_t allowed) {
 }
 
 machine_cpus machine_probe_cpus(void) {
-    machine_cpus cpus = {1, 1, 1, 0, 1, "the CPU topology cannot be read"};
+    machine_cpus cpus = {.allowed_cpus = 1,
+                         .physical_cores = 1,
+                         .fast_cores = 1,
+                         .unmasked_cores = 1,
+                         .threads = 1,
+                         .reason = "the CPU topology cannot be read"};
     hwloc_topology_t topology;
     if (hwloc_topology_init(&topology) != 0)
         return cpus;
@@ -126,6 +138,13 @@ machine_cpus machine_probe_cpus(void) {
     hwloc_bitmap_free(allowed);
     hwloc_topology_destroy(topology);
     return cpus;
+}
+
+// Arm's kernels give no name, so there the architecture's must do.
+void machine_cpu_name(char *name, size_t size) {
+    struct utsname system;
+    if (!system_file_text("", "proc/cpuinfo", "model name\t:", name, size))
+        snprintf(name, size, "%s", uname(&system) == 0 ? system.machine : "unknown");
 }
 
 uint64_t machine_memory_of(const char *root) {

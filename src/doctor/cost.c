@@ -59,7 +59,5 @@ step_cost cost_of_step(const plan *model, const backend_config *config, step_sha
 }
 
 step_cost cost_of_engine_step(const brisk_engine *engine, step_shape shape) {
-    backend_config config = {
-        .kernels = engine->info.kernels, .key_type = QUANT_F16, .value_type = QUANT_F16};
-    return cost_of_step(&engine->loaded->forward, &config, shape);
+    return cost_of_step(&engine->loaded->forward, &engine->config, shape);
 }

@@ -15,5 +15,7 @@ typedef struct probe_control {
 bool probe_bandwidth(int threads, const probe_control *control, double *bytes_per_second,
                      brisk_error *error);
 
-// For other probes: false, with the error set, once the control gives way.
-bool probe_may_go_on(const probe_control *control, brisk_error *error);
+// Repeats some work, and gives the seconds that it takes when nothing interrupts it.
+typedef bool probe_work(void *context, brisk_error *error);
+bool probe_time(probe_work *work, void *context, const probe_control *control, double *seconds,
+                brisk_error *error);

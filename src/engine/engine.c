@@ -101,6 +101,9 @@ static bool start(brisk_engine *engine, const backend_class *class, backend_conf
         .trained_context_tokens = loaded->trained_context_tokens,
         .vocabulary_size = loaded->forward.vocabulary_size,
     };
+    engine->config = *config;
+    engine->config.kernels = engine->info.kernels;
+    engine->fit = report->fit;
     report->info = &engine->info;
     report->loaded = loaded;
     report->kernels_reason = step_loop_backend(engine->loop)->kernels_reason;

@@ -1,6 +1,7 @@
 // An open engine. Nothing here changes until it closes, so any thread may read it.
 #pragma once
 
+#include "engine/fit.h"
 #include "engine/step_loop.h"
 
 struct brisk_engine {
@@ -9,6 +10,8 @@ struct brisk_engine {
     model *loaded;
     request_rules rules;
     step_loop *loop;
+    backend_config config;
+    fit_result fit;
 };
 
 // brisk_engine_open on a given backend or, with NULL, on the one that the options choose.

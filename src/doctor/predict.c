@@ -1,0 +1,56 @@
+#include "doctor/predict.h"
+
+#include "engine/engine.h"
+
+static const step_shape ONE_TOKEN = {.streams = 1, .tokens = 1};
+
+static const attend_op *first_attention(const plan *model) {
+    for (const op *next = model->ops; next < model->ops + model->op_count; next++)
+        if (next->kind == OP_ATTEND)
+            return &next->attend;
+    return NULL;
+}
+
+bool predictor_init(predictor *out, const brisk_engine *engine, int threads, double bandwidth,
+                    const probe_control *control, brisk_error *error) {
+    *out = (predictor){
+        .model = &engine->loaded->forward, .config = engine->config, .bandwidth = bandwidth};
+    out->config.threads = threads;
+    out->config.kernels = NULL;
+    step_cost token = cost_of_step(out->model, &out->config, ONE_TOKEN);
+    for (quant_type format = 0; format < QUANT_TYPE_LIMIT; format++)
+        if (token.products[format] > 0 &&
+            !probe_products(format, &out->config, control, &out->products[format], error))
+            return false;
+    const attend_op *attend = first_attention(out->model);
+    return (!attend || probe_attention(attend, &out->config, control, &out->attention, error)) &&
+           probe_op_overhead(&out->config, control, &out->op_seconds, error);
+}
+
+// The first row pays for unpacking, and the others share in that.
+static double arithmetic_seconds(double first_row, double all_rows, arithmetic_rate rate) {
+    if (all_rows == 0)
+        return 0;
+    return MAX(first_row / rate.one_row, all_rows / rate.many_rows);
+}
+
+// Reading and arithmetic overlap, so the slower decides: once for the weights and once for the
+// keys and values.
+prediction predict_step(const predictor *rates, step_shape shape) {
+    step_cost cost = cost_of_step(rates->model, &rates->config, shape);
+    step_cost token =
+        cost_of_step(rates->model, &rates->config, (step_shape){1, 1, .depth = shape.depth});
+    double multiplying = 0;
+    for (quant_type format = 0; format < QUANT_TYPE_LIMIT; format++)
+        multiplying += arithmetic_seconds(token.products[format], cost.products[format],
+                                          rates->products[format]);
+    double attending =
+        arithmetic_seconds(token.attention * shape.streams, cost.attention, rates->attention);
+    double reading_weights = cost.weight_bytes / rates->bandwidth;
+    double reading_cache = (cost.bytes - cost.weight_bytes) / rates->bandwidth;
+    return (prediction){
+        .seconds = MAX(reading_weights, multiplying) + MAX(reading_cache, attending) +
+                   rates->model->op_count * rates->op_seconds,
+        .memory_bound = reading_weights + reading_cache > multiplying + attending,
+    };
+}

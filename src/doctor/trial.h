@@ -1,0 +1,18 @@
+// A few seconds of real work on an idle engine, sized to fit however slow it is.
+#pragma once
+
+#include "base/error.h"
+#include "base/load.h"
+
+typedef struct trial {
+    int32_t prompt_tokens;
+    double prompt_seconds;
+    int32_t decode_steps; // at depths from prompt_tokens on
+    double decode_seconds;
+    double decode_forward_seconds; // the model's part
+
+    system_load load; // over both phases
+    system_load decode_load;
+} trial;
+
+bool trial_run(brisk_engine *engine, trial *out, brisk_error *error);

@@ -1,0 +1,227 @@
+// The watch cuts the engine's work into stretches, and looks for a cause of slowness in each. Only
+// when there is one does it need a prediction, so a healthy server never runs a probe.
+#include "doctor/watch.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/cpu_features.h"
+#include "base/log.h"
+#include "base/thread.h"
+#include "doctor/causes.h"
+#include "doctor/predict.h"
+
+static const double TICK_SECONDS = 0.25;
+static const double STRETCH_SECONDS = 1.5; // in the model
+static const double PROBE_SECONDS = 0.04;
+static const double FAR_BELOW = 0.6; // of the predicted speed
+
+// Stretches in a row after which the system's counters must do, in a server too busy to probe.
+enum { PATIENCE = 6, BATCH_STREAMS = 64 };
+
+typedef struct stretch {
+    int64_t steps;
+    int64_t rows;
+    double seconds;
+    int32_t depth; // that no sequence went beyond
+    finding cause; // the worst
+} stretch;
+
+struct speed_watch {
+    const brisk_engine *engine;
+    pthread_t thread;
+
+    pthread_mutex_t lock;
+    pthread_cond_t stopped;
+    bool stopping;
+    int32_t depth; // in this stretch
+
+    // The watch's thread's own.
+    machine_cpus cpus;
+    brisk_stats first_stats; // as this stretch began
+    system_load first_load;
+    stretch suspect;   // has no steps unless it awaits a prediction
+    int costly_streak; // stretches in a row whose counters alone show a great loss
+    predictor rates;
+    bool has_rates;
+    bool has_warned;
+};
+
+static brisk_stats read_stats(const speed_watch *watch) {
+    brisk_stats stats;
+    brisk_engine_stats(watch->engine, &stats, sizeof stats);
+    return stats;
+}
+
+static void note_depth(speed_watch *watch, int64_t depth) {
+    depth = MIN(depth, brisk_engine_info(watch->engine)->context_tokens);
+    pthread_mutex_lock(&watch->lock);
+    watch->depth = MAX(watch->depth, (int32_t)depth);
+    pthread_mutex_unlock(&watch->lock);
+}
+
+static int32_t take_depth(speed_watch *watch) {
+    pthread_mutex_lock(&watch->lock);
+    int32_t depth = watch->depth;
+    watch->depth = 0;
+    pthread_mutex_unlock(&watch->lock);
+    return depth;
+}
+
+// False when it is time to stop.
+static bool sleep_for(speed_watch *watch, double seconds) {
+    double deadline = clock_seconds() + seconds;
+    pthread_mutex_lock(&watch->lock);
+    while (seconds > 0 && !watch->stopping &&
+           condition_wait_until(&watch->stopped, &watch->lock, deadline))
+        continue;
+    bool going_on = !watch->stopping;
+    pthread_mutex_unlock(&watch->lock);
+    return going_on;
+}
+
+// ---- Predicting ----
+
+static bool is_needed_elsewhere(void *user) {
+    speed_watch *watch = user;
+    brisk_stats stats = read_stats(watch);
+    return stats.running_sequences + stats.waiting_sequences > 0 || !sleep_for(watch, 0);
+}
+
+static void begin_stretch(speed_watch *watch) {
+    watch->first_stats = read_stats(watch);
+    watch->first_load = load_read("");
+}
+
+static void try_probes(speed_watch *watch) {
+    probe_control control = {PROBE_SECONDS, is_needed_elsewhere, watch};
+    int threads = MIN(brisk_engine_info(watch->engine)->threads, watch->cpus.threads);
+    double bandwidth;
+    brisk_error error = {0};
+    watch->has_rates =
+        probe_bandwidth(threads, &control, &bandwidth, &error) &&
+        predictor_init(&watch->rates, watch->engine, threads, bandwidth, &control, &error);
+    if (!watch->has_rates && error.status != BRISK_CANCELLED) {
+        log_debug("cannot predict the speed: %s", error.message);
+        watch->suspect.steps = 0;
+    }
+    begin_stretch(watch); // the probes' CPU time is not the engine's
+}
+
+// Errs on the long side: each row after a step's first counts as a stream at the greatest depth.
+static double predicted_seconds(const predictor *rates, const stretch *work) {
+    double first_row = predict_step(rates, (step_shape){1, 1, work->depth}).seconds;
+    double later_row =
+        predict_step(rates, (step_shape){BATCH_STREAMS, 1, work->depth}).seconds / BATCH_STREAMS;
+    return (double)work->steps * first_row + (double)(work->rows - work->steps) * later_row;
+}
+
+// ---- Judging ----
+
+static void judge_suspect(speed_watch *watch) {
+    stretch *work = &watch->suspect;
+    double share = predicted_seconds(&watch->rates, work) / work->seconds;
+    log_debug("speed is %.0f%% of the prediction; %s", 100 * share, work->cause.message);
+    watch->has_warned = share < FAR_BELOW;
+    if (watch->has_warned)
+        log_warning("speed is %.0f%% of the prediction, %.1f tokens/s and not %.1f: %s; %s",
+                    100 * share, (double)work->rows / work->seconds,
+                    (double)work->rows / work->seconds / share, work->cause.message,
+                    work->cause.fix);
+    work->steps = 0;
+}
+
+static void judge_by_counters(speed_watch *watch, const findings *measured) {
+    const finding *worst = &measured->items[0];
+    bool costly = measured->count > 0 && 1 - worst->loss < FAR_BELOW;
+    watch->costly_streak = costly ? watch->costly_streak + 1 : 0;
+    watch->has_warned = !watch->has_rates && watch->costly_streak >= PATIENCE;
+    if (watch->has_warned)
+        log_warning("speed is far below what this machine allows: %s; %s", worst->message,
+                    worst->fix);
+}
+
+static void end_stretch(speed_watch *watch) {
+    brisk_stats before = watch->first_stats;
+    system_load load = watch->first_load;
+    begin_stretch(watch);
+    load = load_between(&load, &watch->first_load);
+    stretch work = {.steps = watch->first_stats.steps - before.steps,
+                    .rows = watch->first_stats.rows - before.rows,
+                    .seconds = watch->first_stats.forward_seconds - before.forward_seconds,
+                    .depth = take_depth(watch)};
+    if (work.seconds < (double)work.steps * NOTICEABLE_STEP_SECONDS)
+        return;
+    const brisk_info *info = brisk_engine_info(watch->engine);
+    findings causes = {0};
+    check_load(&causes, &load, &watch->cpus, info->threads, work.seconds);
+    // A prompt's rows may each wait for an embedding.
+    if (load.major_faults > 2 * (double)work.rows)
+        check_paging(&causes, &load, work.steps);
+    judge_by_counters(watch, &causes);
+    check_kernels(&causes, info->kernels, cpu_features(), 0);
+    if (info->threads > watch->cpus.threads)
+        check_threads(&causes, &watch->cpus, info->threads);
+    if (!watch->has_warned && findings_count(&causes, SEVERITY_WARNING) > 0) {
+        work.cause = causes.items[0];
+        watch->suspect = work;
+    }
+}
+
+static void *keep_watch(void *argument) {
+    speed_watch *watch = argument;
+    watch->cpus = machine_probe_cpus();
+    begin_stretch(watch);
+    for (int64_t steps = 0; !watch->has_warned && sleep_for(watch, TICK_SECONDS);) {
+        brisk_stats stats = read_stats(watch);
+        note_depth(watch, (int64_t)stats.pages_in_use * stats.page_tokens);
+        bool idle = stats.steps == steps && !is_needed_elsewhere(watch);
+        steps = stats.steps;
+        if (stats.forward_seconds - watch->first_stats.forward_seconds >= STRETCH_SECONDS)
+            end_stretch(watch);
+        if (idle && watch->suspect.steps > 0 && !watch->has_rates)
+            try_probes(watch);
+        if (watch->suspect.steps > 0 && watch->has_rates)
+            judge_suspect(watch);
+    }
+    return NULL;
+}
+
+// ---- The interface ----
+
+static void free_watch(speed_watch *watch) {
+    pthread_cond_destroy(&watch->stopped);
+    pthread_mutex_destroy(&watch->lock);
+    free(watch);
+}
+
+speed_watch *watch_start(const brisk_engine *engine) {
+    speed_watch *watch = calloc(1, sizeof *watch);
+    if (!watch)
+        return NULL;
+    watch->engine = engine;
+    pthread_mutex_init(&watch->lock, NULL);
+    condition_init(&watch->stopped);
+    brisk_error error;
+    if (thread_start(&watch->thread, "brisk-watch", keep_watch, watch, &error))
+        return watch;
+    log_debug("speed is not watched: %s", error.message);
+    free_watch(watch);
+    return NULL;
+}
+
+void watch_note_request(speed_watch *watch, const brisk_usage *usage) {
+    if (watch)
+        note_depth(watch, (int64_t)usage->prompt_tokens + usage->generated_tokens);
+}
+
+void watch_stop(speed_watch *watch) {
+    if (!watch)
+        return;
+    pthread_mutex_lock(&watch->lock);
+    watch->stopping = true;
+    pthread_cond_signal(&watch->stopped);
+    pthread_mutex_unlock(&watch->lock);
+    pthread_join(watch->thread, NULL);
+    free_watch(watch);
+}
