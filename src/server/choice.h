@@ -20,6 +20,7 @@ typedef struct choice {
     size_t prompt_index;
     int32_t slot_id;
     int32_t generated_tokens;
+    double last_token_at;
     bool has_new_line;
     brisk_finish finish;
     buffer stop_string; // the one that finished it

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/net.h"
 #include "server/json_read.h"
@@ -44,6 +45,7 @@ static bool queue_response(exchange *call, struct MHD_Response *response, const 
         return false;
     if (call->status == 0)
         call->status = MHD_HTTP_OK;
+    metrics_count_response(call->site->figures, call->status);
     MHD_add_response_header(response, "Content-Type", type);
     if (call->status == MHD_HTTP_UNAUTHORIZED)
         MHD_add_response_header(response, "WWW-Authenticate", "Bearer");
@@ -54,13 +56,17 @@ static bool queue_response(exchange *call, struct MHD_Response *response, const 
     return true;
 }
 
-bool http_reply_json(exchange *call, buffer *json, brisk_error *error) {
+bool http_reply(exchange *call, const char *type, buffer *body, brisk_error *error) {
     struct MHD_Response *response =
-        json->failed
+        body->failed
             ? NULL
-            : MHD_create_response_from_buffer(json->length, json->data, MHD_RESPMEM_MUST_COPY);
-    buffer_free(json);
-    return queue_response(call, response, "application/json") || error_no_memory(error);
+            : MHD_create_response_from_buffer(body->length, body->data, MHD_RESPMEM_MUST_COPY);
+    buffer_free(body);
+    return queue_response(call, response, type) || error_no_memory(error);
+}
+
+bool http_reply_json(exchange *call, buffer *json, brisk_error *error) {
+    return http_reply(call, "application/json", json, error);
 }
 
 static ssize_t read_source(void *state, uint64_t position, char *out, size_t room) {
@@ -189,6 +195,7 @@ static bool receive(exchange *call, const char *bytes, size_t length) {
 }
 
 static bool handle(exchange *call, brisk_error *error) {
+    call->arrived = clock_seconds();
     if (strcmp(call->route->method, "POST") == 0) {
         call->json = json_parse_body(&call->body, error);
         if (!call->json)
@@ -227,10 +234,11 @@ static void log_exchange(const exchange *call) {
     const route *found = call->route;
     const char *name = found ? found->path : "(unknown route)";
     const brisk_error *why = &call->refusal;
+    const char *note = call->note.data;
     if (call->status == 0)
-        log_info("%s: %s", name, *call->note ? call->note : "the client left");
-    else if (*call->note)
-        log_info("%s %u: %s", name, call->status, call->note);
+        log_info("%s: %s", name, note ? note : "the client left");
+    else if (note)
+        log_info("%s %u: %s", name, call->status, note);
     else if (why->status == BRISK_CONTEXT_EXCEEDED)
         log_info("%s %u: %d prompt tokens, but a context of %d; -c sets a larger one", name,
                  call->status, why->prompt_tokens, why->context_tokens);
@@ -254,6 +262,7 @@ void http_on_completed(void *site, struct MHD_Connection *connection, void **sta
     log_exchange(call);
     json_object_put(call->json);
     buffer_free(&call->body);
+    buffer_free(&call->note);
     buffer_free(&call->outgoing);
     free(call);
     *state = NULL;

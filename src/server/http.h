@@ -7,6 +7,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "server/metrics.h"
 #include "server/slots.h"
 
 // What all connections share.
@@ -15,6 +16,7 @@ typedef struct http_site {
     const char *model_name;         // set before engine is
     slot_table *slots;              // likewise
     const char *api_key;
+    metrics *figures;
     int64_t started;
     int stop_alarm; // rings when the server stops
     int idle_bell;  // rings when the last open exchange ends
@@ -35,7 +37,8 @@ typedef struct exchange {
     brisk_engine *engine;
     json_object *json; // a POST's body, which is an object
     int socket;
-    char note[256]; // for the log line: counts, never content
+    double arrived; // when the body was all in
+    buffer note;    // for the log line: counts, never content
     const struct route *route;
 
     // The rest is not for handlers.
@@ -51,7 +54,8 @@ typedef struct exchange {
     http_flow flow;
 } exchange;
 
-// A handler that succeeds calls one of these, unless the client has gone. Both take what is given.
+// A handler that succeeds calls one of these, unless the client has gone. They take what is given.
+bool http_reply(exchange *call, const char *type, buffer *body, brisk_error *error);
 bool http_reply_json(exchange *call, buffer *json, brisk_error *error);
 bool http_reply_events(exchange *call, http_source source, brisk_error *error);
 unsigned http_status_of(const brisk_error *error);

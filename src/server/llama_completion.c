@@ -42,7 +42,7 @@ static void write_overflow(const reply *answer, const choice *part, const brisk_
     int32_t context = brisk_engine_info(answer->call->engine)->context_tokens;
     int64_t length = (int64_t)usage->prompt_tokens + part->generated_tokens;
     bool shifted = usage->shifted_tokens > 0 && length >= context;
-    bool filled = !settings->slide && part->finish == BRISK_FINISH_LENGTH && length >= context;
+    bool filled = !shifted && part->finish == BRISK_FINISH_LENGTH && length >= context;
     bool truncated = usage->dropped_tokens > 0 || filled || (shifted && !settings->truncate_tokens);
     // The last token has been chosen but not computed.
     int64_t cached = length - (part->generated_tokens > 0);

@@ -2,13 +2,13 @@
 #include "server/reply.h"
 
 #include <openssl/rand.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/net.h"
+#include "server/report.h"
 
 enum {
     KEEP_ALIVE_MS = 1000,
@@ -27,11 +27,8 @@ static reply *reply_new(exchange *call, const dialect *format, brisk_error *erro
         error_no_memory(error);
         return NULL;
     }
-    *answer = (reply){.call = call,
-                      .format = format,
-                      .created = time(NULL),
-                      .started = clock_seconds(),
-                      .bell = net_bell_open(error)};
+    *answer = (reply){
+        .call = call, .format = format, .created = time(NULL), .bell = net_bell_open(error)};
     if (answer->bell < 0) {
         free(answer);
         return NULL;
@@ -98,16 +95,6 @@ static void fail(reply *answer, const brisk_error *cause) {
         log_error("a request failed: %s", cause->message);
 }
 
-// A choice that found every slot busy looks again once it runs.
-static void show_in_slot(const reply *answer, choice *part) {
-    slot_table *slots = answer->call->site->slots;
-    if (part->slot_id == NO_SLOT)
-        part->slot_id = slot_claim(slots, &answer->chosen.request);
-    slot_update(slots, part->slot_id, part->generated_tokens, part->has_new_line);
-    if (part->finish != BRISK_FINISH_NONE)
-        slot_release(slots, part->slot_id);
-}
-
 static void write_piece(reply *answer, size_t index, buffer *out) {
     choice *part = &answer->choices[index];
     if (part->text.length == 0 && part->score_count == 0 && part->finish == BRISK_FINISH_NONE)
@@ -121,15 +108,13 @@ static void write_piece(reply *answer, size_t index, buffer *out) {
 static void take_output(reply *answer, size_t index, const brisk_event *event, buffer *out) {
     choice *part = &answer->choices[index];
     bool added = choice_add(part, event, answer->chosen.request.logprobs || answer->lists_tokens);
-    show_in_slot(answer, part);
+    report_output(answer, part, event);
     if (!added) {
         fail(answer, &(brisk_error){.status = BRISK_OUT_OF_MEMORY, .message = "out of memory"});
         return;
     }
     if (event->kind == BRISK_EVENT_FINISH)
         answer->choices_done++;
-    else if (answer->tokens_seen++ == 0)
-        answer->first_token_at = clock_seconds();
     if (answer->choices_done == answer->choice_count)
         answer->last_choice = index; // held until the usage is in, so that it can carry the timings
     else if (answer->streamed)
@@ -138,6 +123,7 @@ static void take_output(reply *answer, size_t index, const brisk_event *event, b
 
 // The prompts run side by side, so their counts add up and their times do not.
 static void take_usage(reply *answer, running_prompt *prompt, const brisk_usage *usage) {
+    report_prompt(answer, usage);
     prompt->usage = *usage;
     brisk_usage *sum = &answer->usage;
     sum->first_computed = answer->prompts[0].usage.first_computed;
@@ -148,6 +134,7 @@ static void take_usage(reply *answer, running_prompt *prompt, const brisk_usage 
     sum->dropped_messages += usage->dropped_messages;
     sum->shifted_tokens += usage->shifted_tokens;
     sum->generated_tokens += usage->generated_tokens;
+    sum->queue_seconds = answer->prompts[0].usage.queue_seconds;
     sum->prompt_seconds = MAX(sum->prompt_seconds, usage->prompt_seconds);
     sum->generation_seconds = MAX(sum->generation_seconds, usage->generation_seconds);
     answer->done = ++answer->prompts_done == answer->prompt_count;
@@ -198,30 +185,8 @@ double usage_decode_rate(const brisk_usage *usage, size_t choice_count) {
     return tokens > 0 && seconds > 0 ? tokens / seconds : 0;
 }
 
-static void write_note(const reply *answer) {
-    char *note = answer->call->note;
-    size_t size = sizeof answer->call->note;
-    const brisk_usage *usage = &answer->usage;
-    if (!answer->done) {
-        const char *outcome = !answer->failed ? "cancelled by the client"
-                              : answer->failure.status == BRISK_CANCELLED ? "stopped"
-                                                                          : "failed";
-        snprintf(note, size, "%s after %zu tokens, %.2f s", outcome, answer->tokens_seen,
-                 clock_seconds() - answer->started);
-        return;
-    }
-    double first_token_at = answer->tokens_seen ? answer->first_token_at : clock_seconds();
-    int length =
-        snprintf(note, size, "%d prompt tokens (%d cached), first token in %.0f ms, %d generated",
-                 usage->prompt_tokens, usage->cached_tokens,
-                 (first_token_at - answer->started) * 1e3, usage->generated_tokens);
-    double rate = usage_decode_rate(usage, answer->choice_count);
-    if (rate > 0)
-        snprintf(note + length, size - (size_t)length, " at %.1f tokens/s", rate);
-}
-
 static void finish(void *answer) {
-    write_note(answer);
+    report_end(answer);
     reply_free(answer);
 }
 
@@ -235,6 +200,8 @@ static http_flow fill_stream(void *state, buffer *out) {
         else
             buffer_append_text(out, ": keep-alive\n\n");
     }
+    if (is_over(answer))
+        report_end(answer); // before the client can learn that it is
     if (answer->client_gone)
         return HTTP_ABORT;
     if (answer->failed) {

@@ -46,7 +46,7 @@ struct reply {
     bool client_gone;
     bool failed;
     brisk_error failure;
-    double started;
+    bool reported;
     double first_token_at;
 };
 

@@ -10,6 +10,12 @@ static bool serve_health(exchange *call, brisk_error *error) {
     return http_reply_json(call, &json, error);
 }
 
+static bool serve_metrics(exchange *call, brisk_error *error) {
+    buffer text = {0};
+    metrics_write(call->site->figures, call->engine, call->site->model_name, &text);
+    return http_reply(call, "text/plain; version=0.0.4; charset=utf-8", &text, error);
+}
+
 // OpenAI's paths without /v1 are for clients whose base URL leaves it out.
 static const route routes[] = {
     {"POST", "/v1/chat/completions", .handle = openai_serve_chat},
@@ -26,6 +32,7 @@ static const route routes[] = {
      .write_error = llama_write_error},
     {"GET", "/props", .handle = llama_serve_props, .write_error = llama_write_error},
     {"GET", "/slots", .handle = llama_serve_slots, .write_error = llama_write_error},
+    {"GET", "/metrics", .handle = serve_metrics},
     {"GET", "/health", .handle = serve_health, .needs_no_key = true},
     {"GET", "/v1/health", .handle = serve_health, .needs_no_key = true},
 };

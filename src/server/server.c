@@ -72,7 +72,9 @@ server *server_start(const server_options *options, brisk_error *error) {
     site->started = time(NULL);
     site->stop_alarm = net_bell_open(error);
     site->idle_bell = net_bell_open(error);
-    if (site->stop_alarm < 0 || site->idle_bell < 0 || !start_listening(service, options, error)) {
+    site->figures = metrics_new(error);
+    if (!site->figures || site->stop_alarm < 0 || site->idle_bell < 0 ||
+        !start_listening(service, options, error)) {
         server_stop(service);
         return NULL;
     }
@@ -107,6 +109,7 @@ void server_stop(server *service) {
         MHD_stop_daemon(service->daemons[i]);
     net_close(site->stop_alarm);
     net_close(site->idle_bell);
+    metrics_free(site->figures);
     slot_table_free(site->slots);
     free(service);
 }

@@ -19,6 +19,7 @@ import openai
 PATIENCE = 120  # seconds; reached only when something is broken
 CHAT = "/v1/chat/completions"
 COMPLETIONS = "/v1/completions"
+NATIVE = "/completion"
 HELLO = [{"role": "user", "content": "Hello"}]
 
 
@@ -76,9 +77,15 @@ class Server:
         with closing(self.send(path, body | {"stream": True})) as connection:
             response = connection.getresponse()
             assert response.getheader("Content-Type", "").startswith("text/event-stream")
-            *chunks, last = event_data(response.read())
-        assert last == "[DONE]"
+            chunks = event_data(response.read())
+        assert path == NATIVE or chunks.pop() == "[DONE]"
         return [json.loads(chunk) for chunk in chunks]
+
+    def scrape(self) -> str:
+        with closing(self.send("/metrics")) as connection:
+            response = connection.getresponse()
+            assert response.getheader("Content-Type", "").startswith("text/plain; version=0.0.4")
+            return response.read().decode()
 
     def is_idle(self) -> bool:
         def ticks() -> int:

@@ -8,8 +8,8 @@ import pytest
 from openai.types import Completion
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from serving import CHAT, COMPLETIONS, HELLO, serve
-from tiny_models import CHATML, END_TOKEN, TOKENS, byte_spellings, tokenizer_json, write_gguf
-from tokenizers import Tokenizer
+from tiny_models import CHATML, END_TOKEN, write_gguf
+from tiny_text import encode, token_of
 
 pytestmark = pytest.mark.threaded
 
@@ -22,14 +22,6 @@ PROMPTS = {CHAT: {"messages": HELLO}, COMPLETIONS: {"prompt": "Hello"}}
 def server(brisk, tiny_model):
     with serve(brisk, tiny_model, "-c", CONTEXT, "--alias", 'my "tiny"/model') as running:
         yield running
-
-
-def encode(text):
-    return Tokenizer.from_str(json.dumps(tokenizer_json())).encode(text).ids
-
-
-def token_of(byte):
-    return TOKENS.index(byte_spellings()[byte])
 
 
 def text_of(server, **body):
@@ -270,6 +262,15 @@ BAD_FIELDS = [
     (CHAT, {"logit_bias": {"99999": 1}}, "logit_bias"),
     (CHAT, {"logit_bias": {"5": 101}}, "logit_bias.5"),
     (CHAT, {"logit_bias": [[5]]}, "logit_bias[0]"),
+    (CHAT, {"truncation": "middle"}, "truncation"),
+    (CHAT, {"truncation": "disabled", "n_truncate": 5}, "n_truncate"),
+    (CHAT, {"n_keep": -2}, "n_keep"),
+    (CHAT, {"n_discard": -1}, "n_discard"),
+    (CHAT, {"n_cache_reuse": "many"}, "n_cache_reuse"),
+    (CHAT, {"cache_prompt": 0}, "cache_prompt"),
+    (CHAT, {"cache_salt": 7}, "cache_salt"),
+    (CHAT, {"cache_salt": ""}, "cache_salt"),
+    (CHAT, {"top_n_sigma": 1}, "top_n_sigma"),
     (COMPLETIONS, {"prompt": None}, "prompt"),
     (COMPLETIONS, {"prompt": []}, "prompt"),
     (COMPLETIONS, {"prompt": ""}, "prompt"),

@@ -1,0 +1,35 @@
+// What the server has done since it started, for Prometheus. Safe from any thread.
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+typedef struct metrics metrics;
+
+typedef enum latency_kind {
+    LATENCY_QUEUE,
+    LATENCY_FIRST_TOKEN,
+    LATENCY_NEXT_TOKEN,
+    LATENCY_REQUEST,
+    LATENCY_KIND_COUNT,
+} latency_kind;
+
+typedef enum outcome {
+    OUTCOME_COMPLETED,
+    OUTCOME_CANCELLED,
+    OUTCOME_FAILED,
+    OUTCOME_COUNT
+} outcome;
+
+metrics *metrics_new(brisk_error *error);
+void metrics_free(metrics *self);
+
+void metrics_count_response(metrics *self, unsigned status);
+void metrics_count_request(metrics *self, outcome result);
+void metrics_count_token(metrics *self);
+// A finished prompt's counts, other than its generated tokens.
+void metrics_count_prompt(metrics *self, const brisk_usage *usage);
+void metrics_observe(metrics *self, latency_kind kind, double seconds);
+
+// In Prometheus's text format, with the engine's own figures.
+void metrics_write(metrics *self, const brisk_engine *engine, const char *model_name, buffer *out);
