@@ -1,4 +1,4 @@
-"""Records transformers' logits for test_logits.py and test_sliding.py, so that the tests need no PyTorch.
+"""Records transformers' logits, so that the tests need no PyTorch.
 
 Run it, with torch and transformers installed, after changing a model in tiny_models.py:
 
