@@ -1,5 +1,5 @@
 // Times the CPU backend on random tokens, as llama-bench times its engine: no sampling, a cold
-// prompt cache, one untimed run first. compare.py drives it.
+// prompt cache, one short untimed run first. compare.py drives it.
 //
 //     speed MODEL THREADS KERNELS REPEATS TEST...
 //
@@ -13,7 +13,7 @@
 #include "doctor/probe.h"
 #include "models/model.h"
 
-enum { MAX_ROWS = 512, MAX_STREAMS = 64, MAX_PAGES = 1024 };
+enum { MAX_ROWS = 512, MAX_STREAMS = 64, MAX_PAGES = 1024, WARM_UP_ROWS = 16 };
 
 typedef struct test {
     int prompt;
@@ -106,7 +106,7 @@ static void time_model(backend *cpu, const plan *forward, const char *text, int 
     bool fits = load.streams >= 1 && load.streams <= MAX_STREAMS &&
                 DIV_UP(load.prompt + load.decode, KV_PAGE_TOKENS) * load.streams <= MAX_PAGES;
     require(fits || error_field(&error, "", "test %s is too large", text));
-    test warm_up = {MIN(load.prompt, MAX_ROWS), MIN(load.decode, 1), load.streams};
+    test warm_up = {MIN(load.prompt, WARM_UP_ROWS), MIN(load.decode, 1), load.streams};
     prefill_speed(cpu, forward, warm_up);
     decode_speed(cpu, forward, warm_up);
     for (int i = 0; i < repeats; i++) {
