@@ -7,7 +7,7 @@ turns. The last column is the most that any turn computed beyond its new tokens.
 
 import argparse
 import json
-import os
+import operator
 import random
 import statistics
 import subprocess
@@ -17,6 +17,7 @@ import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 Messages = list[dict[str, str]]
@@ -81,7 +82,7 @@ def converse(url: str, context: int, truncation: str, trims: bool) -> Iterator[T
         question = chooser.choice(QUESTIONS).format(chooser.choice(TOPICS))
         messages.append({"role": "user", "content": question})
         tokens = tokenize(url, messages)
-        new = len(tokens) - len(os.path.commonprefix([tokens, known]))  # type: ignore[arg-type]
+        new = len(tokens) - sum(takewhile(bool, map(operator.eq, tokens, known)))
         while trims and len(tokens) + REPLY_TOKENS > context:
             del messages[1:3]
             tokens = tokenize(url, messages)
