@@ -7,9 +7,12 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/encoding.h"
+
+enum { NANOSECONDS = 1000000000 };
 
 path_kind path_kind_of(const char *path) {
     struct stat status;
@@ -55,6 +58,30 @@ bool file_error(brisk_error *error, const char *action, const char *path) {
     return error_set(error, status, "cannot %s %s: %s", action, path, strerror(errno));
 }
 
+static int64_t file_time_of(struct timespec time) {
+    // A file can claim a year that 64 bits of nanoseconds do not reach.
+    return MIN(MAX(time.tv_sec, 0), INT64_MAX / NANOSECONDS - 1) * NANOSECONDS + time.tv_nsec;
+}
+
+int64_t file_time_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return file_time_of(now);
+}
+
+bool file_facts_of(const char *path, file_facts *out) {
+    struct stat status;
+    if (lstat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return false;
+    *out = (file_facts){status.st_size, file_time_of(status.st_mtim)};
+    return true;
+}
+
+bool file_set_modified(const char *path, int64_t time) {
+    struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, {time / NANOSECONDS, time % NANOSECONDS}};
+    return utimensat(AT_FDCWD, path, times, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
 static bool map_descriptor(file_map *out, int descriptor, const char *path, brisk_error *error) {
     struct stat status;
     if (fstat(descriptor, &status) != 0)
@@ -66,7 +93,8 @@ static bool map_descriptor(file_map *out, int descriptor, const char *path, bris
     void *data = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
     if (data == MAP_FAILED)
         return file_error(error, "map", path);
-    *out = (file_map){data, status.st_size, status.st_dev, status.st_ino};
+    *out = (file_map){data, status.st_size, status.st_dev, status.st_ino,
+                      file_time_of(status.st_ctim)};
     return true;
 }
 

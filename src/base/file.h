@@ -19,10 +19,23 @@ char *path_join(const char *folder, const char *name);
 // Reports errno as "cannot <action> <path>: <reason>".
 bool file_error(brisk_error *error, const char *action, const char *path);
 
+// File times are nanoseconds since 1970.
+int64_t file_time_now(void);
+
+typedef struct file_facts {
+    uint64_t size;
+    int64_t modified;
+} file_facts;
+
+// False for anything but a regular file, links included.
+bool file_facts_of(const char *path, file_facts *out);
+bool file_set_modified(const char *path, int64_t time);
+
 typedef struct file_map {
     const uint8_t *data; // read-only, and never NULL while open
     size_t size;
     uint64_t device, inode;
+    int64_t changed; // the file time of its last change of any kind, which no program can set
 } file_map;
 
 bool file_map_open(file_map *out, const char *path, brisk_error *error);

@@ -110,19 +110,27 @@ bool link_replace(const char *path, const char *target, brisk_error *error) {
     return ok;
 }
 
-bool folder_create_above(const char *path, brisk_error *error) {
+static bool create_above(const char *path, mode_t mode, brisk_error *error) {
     char *folder = strdup(path);
     if (!folder)
         return error_no_memory(error);
     bool ok = true;
     for (char *slash = folder + (*folder == '/'); ok && (slash = strchr(slash, '/')); slash++) {
         *slash = '\0';
-        ok = path_kind_of(folder) == PATH_FOLDER || mkdir(folder, 0777) == 0 || errno == EEXIST ||
+        ok = path_kind_of(folder) == PATH_FOLDER || mkdir(folder, mode) == 0 || errno == EEXIST ||
              file_error(error, "create", folder);
         *slash = '/';
     }
     free(folder);
     return ok;
+}
+
+bool folder_create_above(const char *path, brisk_error *error) {
+    return create_above(path, 0777, error);
+}
+
+bool folder_create_above_privately(const char *path, brisk_error *error) {
+    return create_above(path, 0700, error);
 }
 
 uint64_t disk_free_bytes(const char *path) {

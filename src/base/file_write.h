@@ -28,5 +28,7 @@ bool output_try_lock(const output_file *file);
 bool file_replace(const char *path, const void *bytes, size_t size, brisk_error *error);
 bool link_replace(const char *path, const char *target, brisk_error *error);
 bool folder_create_above(const char *path, brisk_error *error);
+// The same with folders that only their owner can enter.
+bool folder_create_above_privately(const char *path, brisk_error *error);
 // On the disk that holds path; UINT64_MAX if that is not known.
 uint64_t disk_free_bytes(const char *path);

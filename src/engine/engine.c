@@ -41,6 +41,20 @@ static bool read_options(const brisk_options *given, brisk_options *options, bac
     return backend_config_set_kv_types(config, options->key_type, options->value_type, error);
 }
 
+static bool open_disk(brisk_engine *engine, brisk_options *options, brisk_error *error) {
+    if (!options->cache_dir)
+        return options->cache_dir_bytes == 0 ||
+               error_field(error, "cache_dir", "there is a size but no cache directory; name one");
+    if (!*options->cache_dir)
+        return error_field(error, "cache_dir", "the cache directory needs a name");
+    if (options->cache_dir_bytes < 0)
+        return error_field(error, "cache_dir_bytes", "the cache directory's size is negative");
+    if (options->cache_dir_bytes == 0)
+        options->cache_dir_bytes = DISK_CACHE_DEFAULT_CAP;
+    engine->disk = disk_cache_open(options->cache_dir, options->cache_dir_bytes, error);
+    return engine->disk != NULL;
+}
+
 // A path's last part, less its extension.
 static char *name_from_path(const char *path) {
     static const char extension[] = ".gguf";
@@ -88,7 +102,7 @@ static bool start(brisk_engine *engine, const backend_class *class, backend_conf
         !request_rules_init(&engine->rules, loaded, config->context_tokens,
                             report->options->context_shift, error))
         return false;
-    engine->loop = step_loop_start(class, &loaded->forward, config, error);
+    engine->loop = step_loop_start(class, loaded, config, engine->disk, error);
     if (!engine->loop)
         return false;
     engine->info = (brisk_info){
@@ -107,6 +121,7 @@ static bool start(brisk_engine *engine, const backend_class *class, backend_conf
     report->info = &engine->info;
     report->loaded = loaded;
     report->kernels_reason = step_loop_backend(engine->loop)->kernels_reason;
+    report->disk = engine->disk;
     report->kv_pages = config->kv_pages;
     return true;
 }
@@ -133,7 +148,8 @@ brisk_engine *engine_open_on(const backend_class *class, const char *name,
     }
     startup_report report = {.options = &chosen};
     double start_time = 0;
-    if (!load_model(engine, name, &chosen, &start_time, error) ||
+    if (!open_disk(engine, &chosen, error) ||
+        !load_model(engine, name, &chosen, &start_time, error) ||
         !start(engine, class ? class : choose_backend(&chosen), &config, &report, error)) {
         brisk_engine_close(engine);
         return NULL;
@@ -152,6 +168,7 @@ void brisk_engine_close(brisk_engine *engine) {
     if (!engine)
         return;
     step_loop_stop(engine->loop);
+    disk_cache_close(engine->disk);
     request_rules_free(&engine->rules);
     if (engine->loaded)
         model_close(engine->loaded);

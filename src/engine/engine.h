@@ -9,6 +9,7 @@ struct brisk_engine {
     char *name;
     model *loaded;
     request_rules rules;
+    disk_cache *disk; // or NULL
     step_loop *loop;
     backend_config config;
     fit_result fit;

@@ -106,6 +106,10 @@ void *generation_owner(const generation *self) {
     return self->owner;
 }
 
+sequence *generation_first_sequence(generation *self) {
+    return &self->choices[0].line;
+}
+
 generation *generation_of(const sequence *line) {
     return ((const choice *)line->owner)->parent;
 }

@@ -15,6 +15,8 @@ void generation_free(generation *self);
 
 event_queue *generation_events(const generation *self);
 void *generation_owner(const generation *self);
+// The sequence that computes the prompt.
+sequence *generation_first_sequence(generation *self);
 // The generation that a scheduled sequence is part of.
 generation *generation_of(const sequence *line);
 

@@ -68,10 +68,20 @@ static void report_memory(const startup_report *report) {
                     "it; use a smaller context, model or quantisation");
 }
 
+static void report_disk(const startup_report *report) {
+    double cap = (double)report->options->cache_dir_bytes;
+    log_info("disk cache: %s holds %s of at most %s (about %.0f tokens)",
+             report->options->cache_dir,
+             format_size((double)disk_cache_bytes_at_start(report->disk)).text,
+             format_size(cap).text, cap / (double)report->fit.memory.kv_page * KV_PAGE_TOKENS);
+}
+
 void report_startup(const startup_report *report) {
     report_model(report);
     report_device(report);
     report_threads(report);
     report_context(report);
     report_memory(report);
+    if (report->disk)
+        report_disk(report);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/machine.h"
+#include "disk/disk_cache.h"
 #include "engine/fit.h"
 #include "models/model.h"
 
@@ -15,6 +16,7 @@ typedef struct startup_report {
     uint64_t available_memory;
     fit_result fit;
     int32_t kv_pages;
+    const disk_cache *disk; // or NULL
     double seconds;
 } startup_report;
 

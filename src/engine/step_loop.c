@@ -16,8 +16,9 @@ typedef enum loop_phase { LOOP_OPENING, LOOP_FAILED, LOOP_RUNNING, LOOP_STOPPING
 
 struct step_loop {
     const backend_class *class;
-    const plan *forward;
+    const model *loaded;
     backend_config config;
+    disk_cache *disk; // or NULL
     pthread_t thread;
 
     pthread_mutex_t lock;
@@ -25,6 +26,7 @@ struct step_loop {
     loop_phase phase;
     TAILQ_HEAD(, brisk_stream) inbox;
     int32_t inbox_count;
+    bool disk_has_news;
     brisk_stats published;
 
     // The step thread's own.
@@ -58,6 +60,21 @@ void step_loop_post(brisk_stream *stream) {
     pthread_mutex_unlock(&loop->lock);
 }
 
+void step_loop_submit(brisk_stream *stream) {
+    const disk_cache *disk = stream->loop->disk;
+    if (disk)
+        stream->chain = disk_cache_look_up(disk, generation_first_sequence(stream->work));
+    step_loop_post(stream);
+}
+
+static void post_disk_news(void *user) {
+    step_loop *loop = user;
+    pthread_mutex_lock(&loop->lock);
+    loop->disk_has_news = true;
+    pthread_cond_signal(&loop->changed);
+    pthread_mutex_unlock(&loop->lock);
+}
+
 // The lock must be held.
 static void unpost(step_loop *loop, brisk_stream *stream) {
     if (!stream->posted)
@@ -73,10 +90,14 @@ static void retire(step_loop *loop, brisk_stream *stream) {
     unpost(loop, stream);
     stream->retired = true;
     pthread_mutex_unlock(&loop->lock);
+    if (stream->chain)
+        disk_cache_leave(loop->disk, stream->chain);
     stream_release(stream);
 }
 
 static void attend(step_loop *loop, brisk_stream *stream) {
+    if (stream->chain)
+        disk_cache_follow(loop->disk, stream->chain);
     if (!atomic_load(&stream->cancelled)) {
         generation_schedule(stream->work, loop->queue);
         return;
@@ -95,14 +116,14 @@ static void publish_stats(step_loop *loop) {
     loop->published = *stats;
 }
 
-// Waits for something to do, and returns false when it is time to stop. Streams posted meanwhile
-// wait for the next call, so that a flood of them cannot hold up the steps.
-static bool read_inbox(step_loop *loop) {
+// If idle, waits for something to do. Returns false when it is time to stop. Streams posted
+// meanwhile wait for the next call, so that a flood of them cannot hold up the steps.
+static bool read_inbox(step_loop *loop, bool idle) {
     pthread_mutex_lock(&loop->lock);
     publish_stats(loop);
-    while (loop->phase == LOOP_RUNNING && loop->inbox_count == 0 &&
-           !scheduler_has_work(loop->queue))
+    while (idle && loop->phase == LOOP_RUNNING && loop->inbox_count == 0 && !loop->disk_has_news)
         pthread_cond_wait(&loop->changed, &loop->lock);
+    loop->disk_has_news = false;
     bool running = loop->phase == LOOP_RUNNING;
     for (int32_t left = loop->inbox_count; left > 0; left--) {
         brisk_stream *stream = TAILQ_FIRST(&loop->inbox);
@@ -131,7 +152,7 @@ static void fail_running(step_loop *loop) {
 static void hand_out_logits(step_loop *loop, const scheduler_step *step, float *logits) {
     int32_t ended_count = 0;
     for (int32_t i = 0; i < step->work.output_count; i++) {
-        float *row = logits + (size_t)i * loop->forward->vocabulary_size;
+        float *row = logits + (size_t)i * loop->loaded->forward.vocabulary_size;
         if (generation_advance(step->outputs[i], row, loop->picker, loop->queue))
             loop->ended[ended_count++] = generation_owner(generation_of(step->outputs[i]));
     }
@@ -140,18 +161,19 @@ static void hand_out_logits(step_loop *loop, const scheduler_step *step, float *
         retire(loop, loop->ended[i]);
 }
 
-static void run_step(step_loop *loop) {
+// Returns whether the step had rows.
+static bool run_step(step_loop *loop) {
     double started = clock_seconds();
     const scheduler_step *step = scheduler_plan(loop->queue);
     if (step->work.row_count == 0)
-        return;
+        return false;
     double submitted = clock_seconds();
     float *logits = loop->class->submit(loop->device, &step->work, &loop->failure)
                         ? loop->class->wait(loop->device, &loop->failure)
                         : NULL;
     if (!logits) {
         fail_running(loop);
-        return;
+        return true;
     }
     double forward_seconds = clock_seconds() - submitted;
     for (int32_t i = 0; i < step->work.span_count; i++)
@@ -161,9 +183,30 @@ static void run_step(step_loop *loop) {
     loop->stats.rows += step->work.row_count;
     loop->stats.forward_seconds += forward_seconds;
     loop->stats.host_seconds += clock_seconds() - started - forward_seconds;
+    return true;
+}
+
+// Returns whether there is more to do without waiting.
+static bool take_turn(step_loop *loop) {
+    bool stepped = scheduler_has_work(loop->queue) && run_step(loop);
+    bool reading = loop->disk && disk_cache_work(loop->disk);
+    return scheduler_has_work(loop->queue) && (stepped || !reading);
 }
 
 // ---- The thread ----
+
+static bool start_disk(step_loop *loop) {
+    disk_cache_setup setup = {
+        .files = loop->loaded->files,
+        .forward = &loop->loaded->forward,
+        .config = &loop->config,
+        .device = loop->device,
+        .pool = loop->pool,
+        .wake = post_disk_news,
+        .user = loop,
+    };
+    return disk_cache_start(loop->disk, &setup, &loop->failure);
+}
 
 static bool open_parts(step_loop *loop) {
     scheduler_config limits = {
@@ -174,15 +217,17 @@ static bool open_parts(step_loop *loop) {
     };
     loop->pool = cache_new(loop->config.kv_pages, KV_PAGE_TOKENS);
     loop->queue = scheduler_new(&limits, loop->pool);
-    loop->picker = sampler_new(loop->forward->vocabulary_size);
+    loop->picker = sampler_new(loop->loaded->forward.vocabulary_size);
     loop->ended = calloc(loop->config.max_outputs, sizeof(brisk_stream *));
     if (!loop->pool || !loop->queue || !loop->picker || !loop->ended)
         return error_no_memory(&loop->failure);
-    loop->device = loop->class->open(loop->forward, &loop->config, &loop->failure);
-    return loop->device != NULL;
+    loop->device = loop->class->open(&loop->loaded->forward, &loop->config, &loop->failure);
+    return loop->device && (!loop->disk || start_disk(loop));
 }
 
 static void close_parts(step_loop *loop) {
+    if (loop->disk)
+        disk_cache_stop(loop->disk);
     if (loop->device)
         loop->class->close(loop->device);
     free(loop->ended);
@@ -202,9 +247,8 @@ static void *run_loop(void *argument) {
     step_loop *loop = argument;
     bool opened = open_parts(loop);
     set_phase(loop, opened ? LOOP_RUNNING : LOOP_FAILED);
-    while (opened && read_inbox(loop))
-        if (scheduler_has_work(loop->queue))
-            run_step(loop);
+    for (bool idle = true; opened && read_inbox(loop, idle);)
+        idle = !take_turn(loop);
     close_parts(loop);
     return NULL;
 }
@@ -229,14 +273,14 @@ static void free_loop(step_loop *loop) {
     free(loop);
 }
 
-step_loop *step_loop_start(const backend_class *class, const plan *forward,
-                           const backend_config *config, brisk_error *error) {
+step_loop *step_loop_start(const backend_class *class, const model *loaded,
+                           const backend_config *config, disk_cache *disk, brisk_error *error) {
     step_loop *loop = malloc(sizeof *loop);
     if (!loop) {
         error_no_memory(error);
         return NULL;
     }
-    *loop = (step_loop){.class = class, .forward = forward, .config = *config};
+    *loop = (step_loop){.class = class, .loaded = loaded, .config = *config, .disk = disk};
     loop->published = loop->stats = (brisk_stats){
         .max_running_sequences = config->max_outputs,
         .page_tokens = KV_PAGE_TOKENS,

@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 
+#include "disk/disk_cache.h"
 #include "engine/generation.h"
 #include "plan/backend.h"
 
@@ -13,6 +14,7 @@ typedef struct step_loop step_loop;
 struct brisk_stream {
     step_loop *loop;
     generation *work;
+    disk_chain *chain; // or NULL
     atomic_int holders;
     atomic_bool cancelled;
 
@@ -22,14 +24,16 @@ struct brisk_stream {
     bool retired;
 };
 
-// Opens the backend on a new thread, and waits for the result.
-step_loop *step_loop_start(const backend_class *class, const plan *forward,
-                           const backend_config *config, brisk_error *error);
+// Opens the backend on a new thread, and waits for the result. disk may be NULL.
+step_loop *step_loop_start(const backend_class *class, const model *loaded,
+                           const backend_config *config, disk_cache *disk, brisk_error *error);
 // Every stream must have been cancelled or have ended.
 void step_loop_stop(step_loop *loop);
 const backend *step_loop_backend(const step_loop *loop);
 brisk_stats step_loop_stats(step_loop *loop);
 
-// Has the step thread look at a stream that is new, cancelled or no longer full.
+// Looks for a new stream's prompt on disk, on the calling thread, and posts the stream.
+void step_loop_submit(brisk_stream *stream);
+// Has the step thread look at a stream that is cancelled or no longer full.
 void step_loop_post(brisk_stream *stream);
 void stream_release(brisk_stream *stream);

@@ -23,7 +23,7 @@ brisk_stream *brisk_submit(brisk_engine *engine, const brisk_request *request, b
     stream->loop = engine->loop;
     atomic_init(&stream->holders, 2);
     atomic_init(&stream->cancelled, false);
-    step_loop_post(stream);
+    step_loop_submit(stream);
     return stream;
 }
 

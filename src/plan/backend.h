@@ -4,6 +4,10 @@
 #include "plan/batch.h"
 #include "plan/plan.h"
 
+// Part of the name of every page saved to disk. Raise it with any change that gives the same model
+// and tokens other bytes in a KV page: to a kernel, a quantiser or the page's layout.
+enum { KV_ARITHMETIC_VERSION = 1 };
+
 typedef struct backend backend;
 
 typedef struct backend_config {
@@ -42,6 +46,10 @@ typedef struct backend_class {
     // Logits, [output_count][vocabulary_size], which the caller may overwrite. Valid until the
     // next submit; NULL on failure.
     float *(*wait)(backend *self, brisk_error *error);
+    // Between steps, these copy a whole KV page to or from backend_memory.kv_page bytes of host
+    // memory, in the backend's own layout. They are done with those bytes when they return.
+    bool (*read_page)(backend *self, int32_t page, void *bytes, brisk_error *error);
+    bool (*write_page)(backend *self, int32_t page, const void *bytes, brisk_error *error);
 } backend_class;
 
 // The first member of each backend's own struct.

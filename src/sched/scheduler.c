@@ -253,10 +253,11 @@ static void sort_shortest_first(sequence **lines, int32_t count) {
 }
 
 // The shortest prompts go first, after a share for the oldest so that it cannot starve.
-static void give_prompt_rows(scheduler *self, int32_t prompt_count, int32_t decode_count) {
+static void give_prompt_rows(scheduler *self, int32_t prompt_count, int32_t decode_count,
+                             bool busy) {
     int32_t busy_rows = self->config.busy_prefill_rows;
     int32_t budget = self->config.max_rows - decode_count;
-    if (decode_count > 0)
+    if (busy)
         budget = MIN(budget, busy_rows);
     budget -= give_rows(self, self->prompts[0], MIN(budget, DIV_UP(busy_rows, OLDEST_SHARE)));
     sort_shortest_first(self->prompts, prompt_count);
@@ -274,22 +275,31 @@ static void give_prompt_rows(scheduler *self, int32_t prompt_count, int32_t deco
     self->admission_due = true;
 }
 
+static bool still_awaits(sequence *line) {
+    if (line->table.shifted || line->table.length >= line->awaited_length)
+        line->awaited_length = 0;
+    return line->awaited_length > 0;
+}
+
 static void give_all_rows(scheduler *self) {
     int32_t prompt_count = 0;
     int32_t decode_count = 0;
+    bool one_awaits = false; // its pages arrive between steps, so steps are kept short
     self->copies.count = 0;
     sequence *line;
     TAILQ_FOREACH (line, &self->running, link) {
         line->step_rows = 0;
         if (line->state == SEQUENCE_PARKED)
             continue;
-        if (rows_left(line) == 1)
+        if (still_awaits(line))
+            one_awaits = true;
+        else if (rows_left(line) == 1)
             decode_count += give_rows(self, line, 1);
         else
             self->prompts[prompt_count++] = line;
     }
     if (prompt_count > 0)
-        give_prompt_rows(self, prompt_count, decode_count);
+        give_prompt_rows(self, prompt_count, decode_count, decode_count > 0 || one_awaits);
 }
 
 static void build_batch(scheduler *self) {

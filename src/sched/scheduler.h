@@ -44,7 +44,8 @@ void scheduler_share(scheduler *self, const sequence *line);
 bool scheduler_has_work(const scheduler *self);
 int32_t scheduler_running_count(const scheduler *self);
 int32_t scheduler_waiting_count(const scheduler *self);
-// It has no rows only if parked sequences keep the others waiting. Valid until the next call.
+// It has no rows only if every running sequence is parked or awaits tokens. Valid until the next
+// call.
 const scheduler_step *scheduler_plan(scheduler *self);
 // The running or parked sequence that was admitted first, or NULL.
 sequence *scheduler_oldest(const scheduler *self);

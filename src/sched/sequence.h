@@ -27,6 +27,8 @@ typedef struct sequence {
     // Set, with table.root, before it is first added.
     slide_rule slide;
     bool recompute; // takes nothing from the cache until a token is appended
+    // It gets no rows until the cache has supplied this many tokens, or its owner sets this to 0.
+    int32_t awaited_length;
 
     int64_t computed_rows;  // over its life, leaving out what the cache supplied
     int32_t moved_tokens;   // that the cache supplied beyond an exact prefix

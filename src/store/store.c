@@ -162,6 +162,11 @@ const char *store_path(const store *files) {
     return files->path;
 }
 
+const file_map *store_files(const store *files, size_t *count) {
+    *count = files->map_count;
+    return files->maps;
+}
+
 bool store_has_file(const store *files, const char *path) {
     for (size_t i = 0; i < files->map_count; i++)
         if (file_map_is(&files->maps[i], path))

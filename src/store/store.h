@@ -4,7 +4,7 @@
 
 #include <json-c/json_object.h>
 
-#include "base/error.h"
+#include "base/file.h"
 #include "store/tensor.h"
 
 typedef struct store store;
@@ -19,7 +19,9 @@ store_format store_format_of(const store *files);
 // The first GGUF file, or the folder: what an error about the model should name.
 const char *store_path(const store *files);
 
-// Whether path is one of the files that hold the tensors.
+// The files that hold the tensors.
+const file_map *store_files(const store *files, size_t *count);
+// Whether path is one of them.
 bool store_has_file(const store *files, const char *path);
 
 size_t store_tensor_count(const store *files);

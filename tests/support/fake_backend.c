@@ -10,6 +10,8 @@
 #include "support/check.h"
 #include "support/fake_kv.h"
 
+enum { PAGE_BYTES = 1024 };
+
 fake_controls fake;
 
 static struct {
@@ -25,7 +27,7 @@ static bool fake_estimate(const plan *forward, const backend_config *config, bac
     (void)forward;
     (void)config;
     (void)error;
-    *memory = (backend_memory){.weights = 4 << 20, .widening = 1 << 20, .kv_page = 1024};
+    *memory = (backend_memory){.weights = 4 << 20, .widening = 1 << 20, .kv_page = PAGE_BYTES};
     return true;
 }
 
@@ -80,6 +82,23 @@ static float *fake_wait(backend *self, brisk_error *error) {
     return device.logits;
 }
 
+static bool fake_read_page(backend *self, int32_t page, void *bytes, brisk_error *error) {
+    (void)self;
+    (void)error;
+    memset(bytes, 0, PAGE_BYTES);
+    memcpy(bytes, device.kv.slots + page * KV_PAGE_TOKENS, KV_PAGE_TOKENS * sizeof(uint64_t));
+    return true;
+}
+
+static bool fake_write_page(backend *self, int32_t page, const void *bytes, brisk_error *error) {
+    (void)self;
+    if (fake.refuses_pages)
+        return error_set(error, BRISK_INTERNAL_ERROR, "the fake device failed");
+    memcpy(device.kv.slots + page * KV_PAGE_TOKENS, bytes, KV_PAGE_TOKENS * sizeof(uint64_t));
+    fake.pages_written++;
+    return true;
+}
+
 const backend_class fake_backend = {
     .device = "fake",
     .estimate = fake_estimate,
@@ -87,4 +106,6 @@ const backend_class fake_backend = {
     .close = fake_close,
     .submit = fake_submit,
     .wait = fake_wait,
+    .read_page = fake_read_page,
+    .write_page = fake_write_page,
 };

@@ -128,6 +128,20 @@ static float *wait_for_logits(backend *self, brisk_error *error) {
     return cpu->buffers[cpu->model->logits];
 }
 
+static bool read_page(backend *self, int32_t page, void *bytes, brisk_error *error) {
+    (void)error;
+    const cpu_state *cpu = (cpu_state *)self;
+    memcpy(bytes, cpu->kv.data + (size_t)page * cpu->page_size, cpu->page_size);
+    return true;
+}
+
+static bool write_page(backend *self, int32_t page, const void *bytes, brisk_error *error) {
+    (void)error;
+    cpu_state *cpu = (cpu_state *)self;
+    memcpy(cpu->kv.data + (size_t)page * cpu->page_size, bytes, cpu->page_size);
+    return true;
+}
+
 const backend_class cpu_backend = {
     .device = "CPU",
     .estimate = estimate,
@@ -135,4 +149,6 @@ const backend_class cpu_backend = {
     .close = close_backend,
     .submit = submit,
     .wait = wait_for_logits,
+    .read_page = read_page,
+    .write_page = write_page,
 };

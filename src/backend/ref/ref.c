@@ -348,6 +348,20 @@ static backend *ref_open(const plan *model, const backend_config *config, brisk_
     return &self->base;
 }
 
+static bool ref_read_page(backend *base, int32_t page, void *bytes, brisk_error *error) {
+    (void)error;
+    const reference *self = (reference *)base;
+    memcpy(bytes, page_start(self, page), sizeof(float) * page_floats(self->model, self->kv_width));
+    return true;
+}
+
+static bool ref_write_page(backend *base, int32_t page, const void *bytes, brisk_error *error) {
+    (void)error;
+    const reference *self = (reference *)base;
+    memcpy(page_start(self, page), bytes, sizeof(float) * page_floats(self->model, self->kv_width));
+    return true;
+}
+
 const backend_class ref_backend = {
     .device = "CPU",
     .estimate = ref_estimate,
@@ -355,4 +369,6 @@ const backend_class ref_backend = {
     .close = ref_close,
     .submit = ref_submit,
     .wait = ref_wait,
+    .read_page = ref_read_page,
+    .write_page = ref_write_page,
 };

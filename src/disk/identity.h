@@ -1,0 +1,10 @@
+// Everything but the tokens that decides a KV page's bytes, as one key.
+#pragma once
+
+#include "disk/shelf.h"
+#include "plan/backend.h"
+#include "store/store.h"
+
+// Reads the files whole, except those whose digest the shelf remembers.
+disk_key identity_key(shelf *memory, const store *files, const plan *forward, const backend *device,
+                      const backend_config *config);
