@@ -34,6 +34,8 @@ static const command commands[] = {
      command_quantize, OPTIONS_QUANTIZE, 2, 2, false},
     {"perplexity", "MODEL -f FILE", "Measure how well a model predicts a text", command_perplexity,
      OPTIONS_ENGINE | OPTIONS_PERPLEXITY, 0, 0, false},
+    {"doctor", "[MODEL]", "Measure this machine, and say what slows brisk down", command_doctor,
+     OPTIONS_ENGINE | OPTIONS_SERVER | OPTIONS_DOCTOR, 0, 0, true},
 };
 
 static const char model_help[] =
