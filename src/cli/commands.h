@@ -11,4 +11,5 @@ bool command_tokenize(const settings *given, brisk_error *error);
 bool command_quantize(const settings *given, brisk_error *error);
 bool command_perplexity(const settings *given, brisk_error *error);
 bool command_bench(const settings *given, brisk_error *error);
+bool command_bench_check(const settings *given, brisk_error *error);
 bool command_doctor(const settings *given, brisk_error *error);

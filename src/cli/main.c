@@ -19,23 +19,26 @@ typedef struct command {
     int min_operands; // after the model
     int max_operands;
     bool model_optional;
+    bool (*check)(const settings *given, brisk_error *error); // for bad usage of its own, or NULL
 } command;
 
 static const command commands[] = {
     {"serve", "MODEL", "Serve a model through the OpenAI API", command_serve,
-     OPTIONS_ENGINE | OPTIONS_SERVER, 0, 0, false},
+     OPTIONS_ENGINE | OPTIONS_SERVER, 0, 0, false, NULL},
     {"run", "MODEL [PROMPT] [-]", "Chat in the terminal, or answer one prompt or a pipe",
-     command_run, OPTIONS_ENGINE | OPTIONS_CHAT, 0, INT_MAX, false},
+     command_run, OPTIONS_ENGINE | OPTIONS_CHAT, 0, INT_MAX, false, NULL},
     {"pull", "MODEL", "Download or update a model, and print its path", command_pull, 0, 0, 0,
-     false},
+     false, NULL},
     {"tokenize", "MODEL", "Turn standard input into a JSON array of token ids", command_tokenize,
-     OPTIONS_TOKENIZE, 0, 0, false},
+     OPTIONS_TOKENIZE, 0, 0, false, NULL},
     {"quantize", "MODEL TYPE OUT", "Write a model as a GGUF file of a TYPE such as Q8_0 or Q4_K_M",
-     command_quantize, OPTIONS_QUANTIZE, 2, 2, false},
+     command_quantize, OPTIONS_QUANTIZE, 2, 2, false, NULL},
     {"perplexity", "MODEL -f FILE", "Measure how well a model predicts a text", command_perplexity,
-     OPTIONS_ENGINE | OPTIONS_PERPLEXITY, 0, 0, false},
+     OPTIONS_ENGINE | OPTIONS_PERPLEXITY, 0, 0, false, NULL},
+    {"bench", "[MODEL]", "Measure the speed of a model, or of a server", command_bench,
+     OPTIONS_ENGINE | OPTIONS_BENCH, 0, 0, true, command_bench_check},
     {"doctor", "[MODEL]", "Measure this machine, and say what slows brisk down", command_doctor,
-     OPTIONS_ENGINE | OPTIONS_SERVER | OPTIONS_DOCTOR, 0, 0, true},
+     OPTIONS_ENGINE | OPTIONS_SERVER | OPTIONS_DOCTOR, 0, 0, true, NULL},
 };
 
 static const char model_help[] =
@@ -78,6 +81,8 @@ static bool check_usage(const command *chosen, const settings *given, brisk_erro
     if (given->operand_count > chosen->max_operands)
         return error_field(error, "", "unexpected argument '%s'",
                            given->operands[chosen->max_operands]);
+    if (chosen->check && !chosen->check(given, error))
+        return false;
     // A mistyped mix should not cost a download.
     return !given->engine.quant || quant_mix_find(given->engine.quant, error);
 }

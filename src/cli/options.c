@@ -2,37 +2,9 @@
 #include "cli/options.h"
 
 #include <ctype.h>
-#include <errno.h>
-#include <math.h>
-#include <stdlib.h>
-#include <strings.h>
 
+#include "cli/option_values.h"
 #include "cli/suggest.h"
-
-typedef enum option_kind { FLAG, TEXT, INT32, INT64, FLOAT } option_kind;
-
-enum { MAX_NAMES = 4 };
-
-typedef struct option option;
-
-// name is as the user typed it.
-typedef bool option_reader(const option *entry, const char *name, const char *text, void *target,
-                           brisk_error *error);
-
-static option_reader store_size, store_choice, store_layers;
-
-struct option {
-    size_t groups;
-    const char *names[MAX_NAMES]; // a short one first; help leaves out the aliases
-    const char *value_name;
-    const char *help;
-    size_t offset;
-    option_kind kind;
-    double min;
-    double max;
-    option_reader *store;       // for a value that is neither a plain number nor any text
-    const char *const *choices; // for store_choice; ends with NULL
-};
 
 #define ONE_OF(...)                                                                                \
     .store = store_choice, .choices = (const char *const[]) {                                      \
@@ -44,7 +16,7 @@ struct option {
 #define INTO(member)                                                                               \
     .offset = offsetof(settings, member),                                                          \
     .kind = _Generic(((settings *)0)->member, bool: FLAG, const char *: TEXT, int32_t: INT32,      \
-                     int64_t: INT64, float: FLOAT)
+                     int64_t: INT64, float: FLOAT, number_list: NUMBERS, text_list: TEXTS)
 
 static const option options[] = {
     {OPTIONS_GENERAL, {"-m", "--model"}, "MODEL", "the model, in place of the operand",
@@ -79,7 +51,52 @@ static const option options[] = {
      INTO(chunks), .min = -1, .max = INT32_MAX},
     {OPTIONS_PERPLEXITY, {"--reference"}, "MODEL", "compare predictions with this model's",
      INTO(reference)},
-    {OPTIONS_PERPLEXITY | OPTIONS_DOCTOR, {"--json"}, NULL, "print the figures as JSON", INTO(json)},
+    
+    {OPTIONS_BENCH, {"-p", "--prompt"}, "TEXT", "measure this prompt",
+     INTO(bench.prompt), .store = store_words, .hint = "--prefill N makes up a prompt of N tokens"},
+    {OPTIONS_BENCH, {"-pf", "--prompt-file"}, "FILE...", "measure the prompts in these .jsonl files",
+     INTO(bench.prompt_files), .takes_more = looks_like_jsonl},
+    {OPTIONS_BENCH, {"-pi", "--prompt-index"}, "N...", "only these of them, counting from 0",
+     INTO(bench.prompt_indexes), .max = INT32_MAX, .takes_more = looks_like_numbers},
+    {OPTIONS_BENCH, {"--workload"}, "NAME", "made-up text: synthetic, chat or agent [synthetic]",
+     INTO(bench.workload), ONE_OF("synthetic", "chat", "agent")},
+    {OPTIONS_BENCH, {"--prefill"}, "N,...", "new prompt tokens in each request [512]",
+     INTO(bench.prefill), .max = 1 << 24},
+    {OPTIONS_BENCH, {"--decode", "-ic", "--infer-count"}, "N,...", "tokens in each reply; also -ic [128]",
+     INTO(bench.decode), .max = 1 << 24},
+    {OPTIONS_BENCH, {"--depth"}, "N,...", "tokens before the prompt, cached or shared [0]",
+     INTO(bench.depth), .max = 1 << 24},
+    {OPTIONS_BENCH, {"--streams", "-bs", "--batch-size", "--concurrency"}, "N,...", "requests at once; also -bs [1]",
+     INTO(bench.streams), .min = 1, .max = 4096},
+    {OPTIONS_BENCH, {"--rate", "--request-rate"}, "X,...", "or: random arrivals, this many a second",
+     INTO(bench.rate), .min = 0.001, .max = 1e6},
+    {OPTIONS_BENCH, {"--requests"}, "N", "requests or conversations an iteration [1 a stream]",
+     INTO(bench.conversations), .min = 1, .max = 100000},
+    {OPTIONS_BENCH, {"--turns"}, "N", "in each chat or agent conversation [8]",
+     INTO(bench.turns), .min = 1, .max = 10000},
+    {OPTIONS_BENCH, {"-n", "--num-iters"}, "N", "iterations after the warm-up [3]",
+     INTO(bench.iterations), .max = 100000},
+    {OPTIONS_BENCH, {"-s", "--seed"}, "N", "picks the made-up text and the arrivals [42]",
+     INTO(bench.seed), .min = -1, .max = (double)INT64_MAX},
+    {OPTIONS_BENCH, {"--apply-chat-template"}, NULL, "send each prompt as a chat message",
+     INTO(bench.chat_template)},
+    {OPTIONS_BENCH, {"--end-token-stopping"}, NULL, "let an end token cut a reply short",
+     INTO(bench.end_token_stops)},
+    {OPTIONS_BENCH, {"--url"}, "URL", "measure an OpenAI-compatible server instead", INTO(bench.url)},
+    {OPTIONS_BENCH, {"--api-key"}, "KEY", "the server's bearer key", INTO(bench.api_key)},
+    {OPTIONS_BENCH, {"--disable-prompt-permutation"}, NULL, "let the server find prompts in its cache",
+     INTO(bench.exact_prompts)},
+    {OPTIONS_BENCH, {"-r", "--report"}, "FILE", "write a CSV report, with llm_bench's columns",
+     INTO(bench.csv_file), .store = store_words, .hint = "-n N sets the number of iterations"},
+    {OPTIONS_BENCH, {"-rj", "--report-json"}, "FILE", "write a JSON report", INTO(bench.json_file)},
+    {OPTIONS_BENCH, {"--html"}, "FILE", "write an HTML report, with plots", INTO(bench.html_file)},
+    {OPTIONS_BENCH, {"-od", "--output-dir"}, "DIR", "write the replies there", INTO(bench.text_folder)},
+    {OPTIONS_BENCH, {"-f", "--framework"}, "NAME", "llm_bench's; changes nothing", INTO(bench.framework)},
+    {OPTIONS_BENCH, {"-mc", "--memory-consumption"}, "N", "likewise: memory is always measured",
+     INTO(bench.memory_mode), .max = 100},
+    {OPTIONS_BENCH, {"--csv"}, NULL, "print the figures as CSV", INTO(bench.csv)},
+    {OPTIONS_PERPLEXITY | OPTIONS_DOCTOR | OPTIONS_BENCH, {"--json"}, NULL, "print the figures as JSON",
+     INTO(json)},
 
     {OPTIONS_ENGINE, {"-c", "--ctx-size", "--context"}, "N", "tokens for prompt and reply [automatic]",
      INTO(engine.context_tokens), .max = 1 << 24},
@@ -136,88 +153,6 @@ static bool fail_unknown(unsigned groups, const char *name, brisk_error *error) 
     return error_field(error, name, "unknown option %s", name);
 }
 
-static bool store_number(const option *entry, const char *name, const char *text, void *target,
-                         brisk_error *error) {
-    char *end;
-    errno = 0;
-    int64_t whole = entry->kind == FLOAT ? 0 : strtoll(text, &end, 10);
-    double value = entry->kind == FLOAT ? strtod(text, &end) : (double)whole;
-    if (errno || *end || !(value >= entry->min && value <= entry->max))
-        return error_field(error, name, "%s takes a %s from %.10g to %.10g, not '%s'", name,
-                           entry->kind == FLOAT ? "number" : "whole number", entry->min, entry->max,
-                           text);
-    if (entry->kind == FLOAT)
-        *(float *)target = (float)value;
-    else if (entry->kind == INT32)
-        *(int32_t *)target = (int32_t)whole;
-    else
-        *(int64_t *)target = whole;
-    return true;
-}
-
-// Units are powers of 1024 however they are spelled.
-static bool store_size(const option *entry, const char *name, const char *text, void *target,
-                       brisk_error *error) {
-    static const char units[] = "KMGT";
-    char *end;
-    double value = strtod(text, &end);
-    end += strspn(end, " ");
-    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
-    if (unit)
-        value = ldexp(value, 10 * (int)(unit - units + 1));
-    bool spelled =
-        unit && (!end[1] || strcasecmp(end + 1, "B") == 0 || strcasecmp(end + 1, "iB") == 0);
-    if (!spelled || !(value >= 1 && value <= entry->max))
-        return error_field(error, name, "%s takes a size such as 500M or 20G, not '%s'", name,
-                           text);
-    *(int64_t *)target = (int64_t)value;
-    return true;
-}
-
-// Takes any case, and stores the table's spelling.
-static bool store_choice(const option *entry, const char *name, const char *text, void *target,
-                         brisk_error *error) {
-    char known[128] = "";
-    for (const char *const *choice = entry->choices; *choice; choice++) {
-        if (strcasecmp(*choice, text) == 0) {
-            *(const char **)target = *choice;
-            return true;
-        }
-        size_t length = strlen(known);
-        const char *joint = choice[1] ? ", " : " or ";
-        snprintf(known + length, sizeof known - length, "%s%s", length ? joint : "", *choice);
-    }
-    return error_field(error, name, "%s takes %s, not '%s'", name, known, text);
-}
-
-static bool store_layers(const option *entry, const char *name, const char *text, void *target,
-                         brisk_error *error) {
-    const char *number = strcasecmp(text, "all") == 0    ? "-1"
-                         : strcasecmp(text, "auto") == 0 ? "0"
-                                                         : text;
-    return store_number(entry, name, number, target, NULL) ||
-           error_field(error, name, "%s takes a number of layers, all or auto, not '%s'", name,
-                       text);
-}
-
-static bool option_store(const option *entry, const char *name, const char *text, settings *out,
-                         brisk_error *error) {
-    void *target = (char *)out + entry->offset;
-    if (entry->kind == FLAG) {
-        *(bool *)target = true;
-        return !text || error_field(error, name, "%s takes no value", name);
-    }
-    // An empty value is most often an unset shell variable, which must not turn a key off.
-    if (!text || !*text)
-        return error_field(error, name, "%s needs a value: %s %s", name, name, entry->value_name);
-    if (entry->store)
-        return entry->store(entry, name, text, target, error);
-    if (entry->kind != TEXT)
-        return store_number(entry, name, text, target, error);
-    *(const char **)target = text;
-    return true;
-}
-
 // Reads the option at arguments[*at], and moves past its value if that is the next argument.
 static bool parse_option(unsigned groups, int count, char **arguments, int *at, settings *out,
                          brisk_error *error) {
@@ -238,7 +173,12 @@ static bool parse_option(unsigned groups, int count, char **arguments, int *at, 
         return fail_unknown(groups, name, error);
     if (!value && entry->kind != FLAG && *at + 1 < count)
         value = arguments[++*at];
-    return option_store(entry, name, value, out, error);
+    out->groups_used |= entry->groups;
+    void *target = (char *)out + entry->offset;
+    bool stored = option_store(entry, name, value, target, error);
+    while (stored && entry->takes_more && *at + 1 < count && entry->takes_more(arguments[*at + 1]))
+        stored = option_store(entry, name, arguments[++*at], target, error);
+    return stored;
 }
 
 bool options_parse(unsigned groups, int count, char **arguments, settings *out,
@@ -249,7 +189,8 @@ bool options_parse(unsigned groups, int count, char **arguments, settings *out,
                       .port = 8080,
                       .temperature = -1,
                       .seed = -1,
-                      .max_tokens = -1};
+                      .max_tokens = -1,
+                      .bench = {.iterations = 3, .seed = 42}};
     bool options_ended = false;
     for (int at = 0; at < count; at++) {
         char *argument = arguments[at];
@@ -276,6 +217,6 @@ void options_print(unsigned groups, FILE *out) {
         char usage[64];
         snprintf(usage, sizeof usage, "%s%s%s %s", entry->names[0], two ? ", " : "",
                  two ? entry->names[1] : "", entry->value_name ? entry->value_name : "");
-        fprintf(out, "  %-27s %s\n", usage, entry->help);
+        fprintf(out, "  %-29s %s\n", usage, entry->help);
     }
 }

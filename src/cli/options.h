@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "base/error.h"
+#include "bench/options.h"
 
 // A command takes the options of the groups that it names, so two commands can give one flag
 // different meanings.
@@ -16,12 +16,14 @@ enum {
     OPTIONS_QUANTIZE = 1 << 5,
     OPTIONS_PERPLEXITY = 1 << 6,
     OPTIONS_DOCTOR = 1 << 7,
+    OPTIONS_BENCH = 1 << 8,
 };
 
 typedef struct settings {
     const char *model; // from --model, or else the first operand
     char **operands;   // the other arguments that are not options
     int operand_count;
+    unsigned groups_used; // of the options that were given
     bool help;
     bool quiet;
     bool verbose;
@@ -47,6 +49,8 @@ typedef struct settings {
     const char *reference;
     int32_t chunks;
     bool json;
+
+    bench_options bench;
 } settings;
 
 // Reads the arguments that follow the command's name. It reorders them, and out points into them.

@@ -1,0 +1,146 @@
+#include "cli/option_values.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "base/file.h"
+
+static bool store_number(const option *entry, const char *name, const char *text, void *target,
+                         brisk_error *error) {
+    char *end;
+    errno = 0;
+    int64_t whole = entry->kind == FLOAT ? 0 : strtoll(text, &end, 10);
+    double value = entry->kind == FLOAT ? strtod(text, &end) : (double)whole;
+    if (errno || *end || !(value >= entry->min && value <= entry->max))
+        return error_field(error, name, "%s takes a %s from %.10g to %.10g, not '%s'", name,
+                           entry->kind == FLOAT ? "number" : "whole number", entry->min, entry->max,
+                           text);
+    if (entry->kind == FLOAT)
+        *(float *)target = (float)value;
+    else if (entry->kind == INT32)
+        *(int32_t *)target = (int32_t)whole;
+    else
+        *(int64_t *)target = whole;
+    return true;
+}
+
+// Units are powers of 1024 however they are spelled.
+bool store_size(const option *entry, const char *name, const char *text, void *target,
+                brisk_error *error) {
+    static const char units[] = "KMGT";
+    char *end;
+    double value = strtod(text, &end);
+    end += strspn(end, " ");
+    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+    if (unit)
+        value = ldexp(value, 10 * (int)(unit - units + 1));
+    bool spelled =
+        unit && (!end[1] || strcasecmp(end + 1, "B") == 0 || strcasecmp(end + 1, "iB") == 0);
+    if (!spelled || !(value >= 1 && value <= entry->max))
+        return error_field(error, name, "%s takes a size such as 500M or 20G, not '%s'", name,
+                           text);
+    *(int64_t *)target = (int64_t)value;
+    return true;
+}
+
+bool store_choice(const option *entry, const char *name, const char *text, void *target,
+                  brisk_error *error) {
+    char known[128] = "";
+    for (const char *const *choice = entry->choices; *choice; choice++) {
+        if (strcasecmp(*choice, text) == 0) {
+            *(const char **)target = *choice;
+            return true;
+        }
+        size_t length = strlen(known);
+        const char *joint = choice[1] ? ", " : " or ";
+        snprintf(known + length, sizeof known - length, "%s%s", length ? joint : "", *choice);
+    }
+    return error_field(error, name, "%s takes %s, not '%s'", name, known, text);
+}
+
+bool store_layers(const option *entry, const char *name, const char *text, void *target,
+                  brisk_error *error) {
+    const char *number = strcasecmp(text, "all") == 0    ? "-1"
+                         : strcasecmp(text, "auto") == 0 ? "0"
+                                                         : text;
+    return store_number(entry, name, number, target, NULL) ||
+           error_field(error, name, "%s takes a number of layers, all or auto, not '%s'", name,
+                       text);
+}
+
+bool looks_like_numbers(const char *argument) {
+    return isdigit((unsigned char)*argument) && !argument[strspn(argument, "0123456789,")];
+}
+
+bool looks_like_jsonl(const char *argument) {
+    return *argument != '-' && path_has_suffix(argument, ".jsonl");
+}
+
+bool store_words(const option *entry, const char *name, const char *text, void *target,
+                 brisk_error *error) {
+    *(const char **)target = text;
+    return !looks_like_numbers(text) ||
+           error_field(error, name, "%s takes a %s, not the number %s; %s", name, entry->value_name,
+                       text, entry->hint);
+}
+
+static bool fail_full(const char *name, brisk_error *error) {
+    return error_field(error, name, "%s takes at most %d values", name, LIST_MAX_ITEMS);
+}
+
+static bool append_text(const option *entry, const char *name, const char *text, void *target,
+                        brisk_error *error) {
+    (void)entry;
+    text_list *list = target;
+    if (list->count == LIST_MAX_ITEMS)
+        return fail_full(name, error);
+    list->items[list->count++] = text;
+    return true;
+}
+
+static bool append_numbers(const option *entry, const char *name, const char *text, void *target,
+                           brisk_error *error) {
+    number_list *list = target;
+    bool whole = entry->min == floor(entry->min);
+    char *end;
+    for (const char *at = text;; at = end + 1) {
+        double value = whole ? (double)strtoll(at, &end, 10) : strtod(at, &end);
+        // No number has a leading zero, so 1,000 is a thousand mistyped, and not 1 and 0.
+        bool grouped = at[0] == '0' && isdigit((unsigned char)at[1]);
+        if (end == at || grouped || (*end && *end != ',') ||
+            !(value >= entry->min && value <= entry->max))
+            return error_field(
+                error, name,
+                "%s takes %snumbers from %.10g to %.10g, with commas between, not '%s'", name,
+                whole ? "whole " : "", entry->min, entry->max, text);
+        if (list->count == LIST_MAX_ITEMS)
+            return fail_full(name, error);
+        list->items[list->count++] = value;
+        if (!*end)
+            return true;
+    }
+}
+
+bool option_store(const option *entry, const char *name, const char *text, void *target,
+                  brisk_error *error) {
+    if (entry->kind == FLAG) {
+        *(bool *)target = true;
+        return !text || error_field(error, name, "%s takes no value", name);
+    }
+    // An empty value is most often an unset shell variable, which must not turn a key off.
+    if (!text || !*text)
+        return error_field(error, name, "%s needs a value: %s %s", name, name, entry->value_name);
+    if (entry->store)
+        return entry->store(entry, name, text, target, error);
+    if (entry->kind == NUMBERS || entry->kind == TEXTS)
+        return (entry->kind == NUMBERS ? append_numbers : append_text)(entry, name, text, target,
+                                                                       error);
+    if (entry->kind != TEXT)
+        return store_number(entry, name, text, target, error);
+    *(const char **)target = text;
+    return true;
+}
