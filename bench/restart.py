@@ -84,12 +84,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="+", type=Path)
     parser.add_argument("--brisk", default="build/brisk")
-    parser.add_argument("--lengths", nargs="+", type=int, default=[4000, 4031])
+    parser.add_argument("--lengths", nargs="+", type=int, default=[3983, 4000, 4031])
     parser.add_argument("--rounds", type=int, default=3, help="of each kind of restart")
     parser.add_argument("--dir", default=".", help="a folder on the disk to measure")
     args = parser.parse_args()
 
-    print("| Model | Tokens | Saved, MB | Cold, s | Page cache, s | Ratio | Disk, s | Ratio ", end="")
+    print(
+        "| Model | Tokens | Saved, MB | Cold, s | Page cache, s | Ratio | Disk, s | Ratio ", end=""
+    )
     print("| Computed |")
     print("|---" * 9 + "|")
     for model in args.models:

@@ -2,19 +2,35 @@
 
 #include <stdlib.h>
 
-enum { PAGE_BYTES = KV_PAGE_TOKENS * sizeof(int32_t) }; // of tokens
+static bool make_room(disk_chain *chain, int32_t length) {
+    int32_t *tokens = realloc(chain->tokens, length * sizeof *tokens);
+    if (tokens)
+        chain->tokens = tokens;
+    disk_key *keys = realloc(chain->keys, (length / KV_PAGE_TOKENS + 1) * sizeof *keys);
+    if (keys)
+        chain->keys = keys;
+    return tokens && keys;
+}
+
+static void take_tokens(disk_chain *chain, const int32_t *tokens, int32_t length) {
+    memcpy(chain->tokens, tokens, length * sizeof *tokens);
+    for (int32_t page = chain->length / KV_PAGE_TOKENS + 1; page <= length / KV_PAGE_TOKENS; page++)
+        chain->keys[page] = chain_page_key(chain, page * KV_PAGE_TOKENS);
+    chain->length = length;
+}
 
 disk_chain *chain_new(const disk_key *identity, uint64_t root, const int32_t *tokens,
                       int32_t length) {
     disk_chain *chain = malloc(sizeof *chain);
     if (!chain)
         return NULL;
-    *chain = (disk_chain){
-        .root = root,
-        .start = disk_key_after(identity, &root, sizeof root),
-        .used = file_time_now(),
-    };
-    chain_extend(chain, tokens, length);
+    *chain = (disk_chain){.root = root, .used = file_time_now()};
+    if (!make_room(chain, length)) {
+        chain_free(chain);
+        return NULL;
+    }
+    chain->keys[0] = disk_key_after(identity, &root, sizeof root);
+    take_tokens(chain, tokens, length);
     return chain;
 }
 
@@ -24,24 +40,15 @@ void chain_free(disk_chain *chain) {
     free(chain);
 }
 
-static bool make_room(disk_chain *chain, size_t page_count) {
-    int32_t *tokens = realloc(chain->tokens, page_count * PAGE_BYTES);
-    if (tokens)
-        chain->tokens = tokens;
-    disk_key *keys = realloc(chain->keys, page_count * sizeof *keys);
-    if (keys)
-        chain->keys = keys;
-    return tokens && keys;
+void chain_extend(disk_chain *chain, const int32_t *tokens, int32_t length) {
+    if (length > chain->length &&
+        memcmp(chain->tokens, tokens, chain->length * sizeof *tokens) == 0 &&
+        make_room(chain, length))
+        take_tokens(chain, tokens, length);
 }
 
-void chain_extend(disk_chain *chain, const int32_t *tokens, int32_t length) {
-    size_t known = chain->page_count, count = length / KV_PAGE_TOKENS;
-    if (count <= known || (known > 0 && memcmp(chain->tokens, tokens, known * PAGE_BYTES) != 0) ||
-        !make_room(chain, count))
-        return;
-    memcpy(chain->tokens, tokens, count * PAGE_BYTES);
-    for (size_t page = known; page < count; page++)
-        chain->keys[page] = disk_key_after(page ? &chain->keys[page - 1] : &chain->start,
-                                           tokens + page * KV_PAGE_TOKENS, PAGE_BYTES);
-    chain->page_count = (int32_t)count;
+disk_key chain_page_key(const disk_chain *chain, int32_t end) {
+    int32_t start = page_start_of(end - 1);
+    return disk_key_after(&chain->keys[start / KV_PAGE_TOKENS], chain->tokens + start,
+                          (end - start) * sizeof *chain->tokens);
 }

@@ -1,5 +1,6 @@
-// The full pages of one line of tokens, and their keys. Each key follows from the one before, so it
-// stands for all the tokens up to the end of its page.
+// One line of tokens, as a chain of pages on disk. A page's key follows from that of the full page
+// before it, so it stands for all the tokens up to its end. A page is known by that end, which is a
+// multiple of KV_PAGE_TOKENS unless it is a partial one, where a prompt stopped.
 #pragma once
 
 #include <sys/queue.h>
@@ -9,28 +10,35 @@
 
 typedef struct disk_chain {
     uint64_t root; // as in page_table
-    disk_key start;
-    int64_t used; // a file time
-    int32_t page_count;
-    int32_t *tokens; // [page_count][KV_PAGE_TOKENS]
-    disk_key *keys;  // [page_count]
+    int64_t used;  // a file time
+    int32_t length;
+    int32_t *tokens;
+    disk_key *keys; // for each page, the key that it follows
 
     // The disk cache's own.
     TAILQ_ENTRY(disk_chain) link;
     bool followed;
-    sequence *line;      // NULL once its request has ended
-    int32_t saved_count; // of pages, from the first, that are on disk or on their way there
-    bool suspect;        // one could not be read, so those after it may be damaged too
+    sequence *line;       // NULL once its request has ended
+    int32_t saved_length; // the end of what is on disk or on its way there
+    int32_t partial_end;  // of the one partial page to save, or 0
+    bool suspect;         // a page could not be read, so those after it may be damaged too
 } disk_chain;
 
 // NULL if memory ran out.
 disk_chain *chain_new(const disk_key *identity, uint64_t root, const int32_t *tokens,
                       int32_t length);
 void chain_free(disk_chain *chain);
-// Adds the further pages of these tokens, if they start with the chain's own.
+// Takes on these tokens, if they start with the chain's own and memory allows.
 void chain_extend(disk_chain *chain, const int32_t *tokens, int32_t length);
 
+disk_key chain_page_key(const disk_chain *chain, int32_t end);
+
 // A page counts as used just before the one that it follows, so that chains lose their ends first.
-static inline int64_t chain_page_used(const disk_chain *chain, int32_t page) {
-    return chain->used - (int64_t)page * 1000;
+static inline int64_t chain_page_used(const disk_chain *chain, int32_t end) {
+    return chain->used - (int64_t)end * 16; // about a microsecond a page
+}
+
+// Of the page that has this position.
+static inline int32_t page_start_of(int32_t position) {
+    return position - position % KV_PAGE_TOKENS;
 }

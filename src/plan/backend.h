@@ -48,7 +48,8 @@ typedef struct backend_class {
     float *(*wait)(backend *self, brisk_error *error);
     // Between steps, these copy a whole KV page to or from backend_memory.kv_page bytes of host
     // memory, in the backend's own layout. They are done with those bytes when they return.
-    bool (*read_page)(backend *self, int32_t page, void *bytes, brisk_error *error);
+    // Reading gives the first `slots` and blanks the rest, which hold other sequences' leavings.
+    bool (*read_page)(backend *self, int32_t page, int32_t slots, void *bytes, brisk_error *error);
     bool (*write_page)(backend *self, int32_t page, const void *bytes, brisk_error *error);
 } backend_class;
 

@@ -16,7 +16,7 @@ from serving import COMPLETIONS, launch, serve, wait_until
 from tiny_models import CONFIGS, make_config, make_tokens, make_weights, write_folder, write_gguf
 
 PAGE = 64
-PROMPT = make_tokens(5 * PAGE + 20)
+PROMPT = make_tokens(5 * PAGE + 10)
 PAGE_FILE = 64 + PAGE * 2 * 2 * 2 * 32 * 2  # tiny_model: layers, K and V, heads, size, f16
 PAGE_ROOM = -(-PAGE_FILE // 4096) * 4096
 
@@ -55,14 +55,28 @@ def life(brisk, tiny_model, cache):
 
 
 @pytest.mark.threaded
-def test_restart_reuses_whole_pages_and_changes_nothing(brisk, tiny_model, cache, life):
+def test_restart_reuses_the_prompt_and_changes_nothing(brisk, tiny_model, cache, life):
+    prompt = make_tokens(5 * PAGE + 40)
     with serve(brisk, tiny_model) as server:
-        _, plain = complete(server)
-    assert life() == (0, plain)
+        _, plain = complete(server, prompt)
+    assert life(prompt=prompt) == (0, plain)
     with serve(brisk, tiny_model, "--cache-dir", cache) as server:
-        assert complete(server) == (5 * PAGE, plain)
+        assert complete(server, prompt) == (len(prompt) - 1, plain)
         assert server.log().count("disk cache: ") == 1
         assert str(cache) in server.log()
+
+
+@pytest.mark.parametrize("flags", ["", "-ctk q8_0 -ctv q8_0", "--kernels reference"])
+def test_a_partial_page_keeps_nothing_of_other_prompts(brisk, tiny_model, cache, life, flags):
+    prompt = make_tokens(PAGE + 30)
+    _, cold = life(*flags.split(), prompt=prompt)
+    assert life(*flags.split(), prompt=prompt) == (len(prompt) - 1, cold)
+    alone = {path: path.read_bytes() for path in pages_in(cache)}
+    shutil.rmtree(cache)
+    with serve(brisk, tiny_model, "--cache-dir", cache, *flags.split()) as server:
+        complete(server, prompt + make_tokens(PAGE, 5))
+        complete(server, prompt)
+    assert [path.read_bytes() == data for path, data in alone.items()] == [True, True]
 
 
 def test_files_are_private_and_as_documented(cache, life):

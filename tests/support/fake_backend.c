@@ -82,11 +82,12 @@ static float *fake_wait(backend *self, brisk_error *error) {
     return device.logits;
 }
 
-static bool fake_read_page(backend *self, int32_t page, void *bytes, brisk_error *error) {
+static bool fake_read_page(backend *self, int32_t page, int32_t slots, void *bytes,
+                           brisk_error *error) {
     (void)self;
     (void)error;
     memset(bytes, 0, PAGE_BYTES);
-    memcpy(bytes, device.kv.slots + page * KV_PAGE_TOKENS, KV_PAGE_TOKENS * sizeof(uint64_t));
+    memcpy(bytes, device.kv.slots + page * KV_PAGE_TOKENS, slots * sizeof(uint64_t));
     return true;
 }
 

@@ -90,35 +90,57 @@ static void assert_as_cold(void) {
     assert_memory_equal(got.choices, cold.choices, sizeof got.choices);
 }
 
-static void a_restart_computes_only_the_last_page(void **state) {
+static void a_restart_computes_little_more_than_the_last_token(void **state) {
     (void)state;
-    // The longest needs more pages than can be on their way at once.
-    static const int32_t lengths[] = {PAGE - 1, PAGE, PAGE + 1, 3 * PAGE, 30 * PAGE + 9};
-    for (size_t i = 0; i < COUNT_OF(lengths); i++) {
-        int32_t length = lengths[i];
-        brisk_request request = request_for(i, length);
+    static const struct {
+        int32_t length, reused;
+    } cases[] = {
+        {PAGE - 1, 0},
+        {PAGE, PAGE - 1},
+        {PAGE + 15, PAGE},
+        {PAGE + 16, PAGE + 15},
+        {3 * PAGE - 1, 3 * PAGE - 2},
+        {30 * PAGE + 9, 30 * PAGE}, // more pages than can be on their way at once
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        brisk_request request = request_for(i, cases[i].length);
         assert_int_equal(reused_by(request), 0);
         cold = got;
         restart();
-        int32_t expected = MIN(length / PAGE * PAGE, length - 1);
-        assert_int_equal(reused_by(request), expected);
-        assert_int_equal(fake.rows, length - expected + request.max_tokens - 1);
+        assert_int_equal(reused_by(request), cases[i].reused);
+        assert_int_equal(fake.rows, cases[i].length - cases[i].reused + request.max_tokens - 1);
         assert_as_cold();
         restart();
+    }
+}
+
+static void a_partial_page_serves_the_prompts_that_go_on_from_it(void **state) {
+    (void)state;
+    reused_by(request_for(1, 2 * PAGE + 40));
+    static const int32_t lengths[] = {2 * PAGE + 39, 2 * PAGE + 41, 5 * PAGE};
+    for (size_t i = 0; i < COUNT_OF(lengths); i++) {
+        restart();
+        brisk_request request = request_for(1, lengths[i]);
+        assert_int_equal(reused_by(request), i == 0 ? 2 * PAGE : 2 * PAGE + 40);
+        cold = got;
+        request.recompute = true;
+        reused_by(request);
+        assert_as_cold();
     }
 }
 
 static void a_reply_is_saved_with_its_prompt(void **state) {
     (void)state;
     brisk_request request = request_for(1, 100);
-    request.max_tokens = 200;
+    request.max_tokens = 170;
     reused_by(request);
-    memcpy(tokens + 100, got.choices[0].tokens, 200 * sizeof *tokens);
-    request.token_count = 300;
-    reused_by(request);
-    cold = got;
+    memcpy(tokens + 100, got.choices[0].tokens, 170 * sizeof *tokens);
+    request.token_count = 270;
     restart();
     assert_int_equal(reused_by(request), 4 * PAGE);
+    cold = got;
+    request.recompute = true;
+    reused_by(request);
     assert_as_cold();
 }
 
@@ -144,14 +166,13 @@ static void shifted_pages_stay_in_memory(void **state) {
     (void)state;
     options.context_tokens = 8 * PAGE;
     restart();
-    brisk_request request = request_for(1, 8 * PAGE - 10);
+    brisk_request request = request_for(1, 5 * PAGE + 10);
     request.slide = true;
     request.max_tokens = 6 * PAGE;
     reused_by(request);
     assert_true(got.usage.shifted_tokens > 0);
-    int exact_pages = got.usage.prompt_tokens / PAGE + 7;
 
-    request = request_for(2, 7 * PAGE + 10);
+    request = request_for(2, 6 * PAGE + 10);
     request.slide = true;
     reused_by(request);
     memmove(tokens + 1, tokens + 101, (request.token_count - 101) * sizeof *tokens);
@@ -159,7 +180,7 @@ static void shifted_pages_stay_in_memory(void **state) {
     reused_by(request);
     assert_true(got.usage.moved_tokens > 4 * PAGE);
     restart();
-    assert_int_equal(for_each_page(NULL), exact_pages);
+    assert_int_equal(for_each_page(NULL), 5 + 6);
     assert_int_equal(reused_by(request), 0);
 }
 
@@ -196,7 +217,7 @@ static void the_least_recently_used_ends_go_first(void **state) {
     restart();
     reused_by(request_for(5, 30 * PAGE));
     restart();
-    assert_in_range(reused_by(request_for(5, 30 * PAGE)), 12 * PAGE, 13 * PAGE);
+    assert_in_range(reused_by(request_for(5, 30 * PAGE)), 11 * PAGE, 13 * PAGE);
 }
 
 static void spoil(const char *path) {
@@ -312,7 +333,8 @@ static void a_crowd_in_a_small_pool_gets_what_each_gets_alone(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        DISK_TEST(a_restart_computes_only_the_last_page),
+        DISK_TEST(a_restart_computes_little_more_than_the_last_token),
+        DISK_TEST(a_partial_page_serves_the_prompts_that_go_on_from_it),
         DISK_TEST(a_reply_is_saved_with_its_prompt),
         DISK_TEST(salts_keep_apart_and_recompute_reads_nothing),
         DISK_TEST(shifted_pages_stay_in_memory),

@@ -128,10 +128,22 @@ static float *wait_for_logits(backend *self, brisk_error *error) {
     return cpu->buffers[cpu->model->logits];
 }
 
-static bool read_page(backend *self, int32_t page, void *bytes, brisk_error *error) {
+static void blank_slots(const cpu_state *cpu, const cpu_op *step, int32_t first, uint8_t *page) {
+    static const float zeros[MAX_HEAD_SIZE];
+    kv_shape shape = head_shape(cpu, &step->source->attend);
+    uint8_t *keys = page + step->kv_offset;
+    for (int head = 0; head < step->source->attend.kv_heads; head++, keys += head_page_size(shape))
+        for (int slot = first; slot < KV_PAGE_TOKENS; slot++)
+            cpu->kernels->store_kv(shape, zeros, zeros, slot, keys, head_values(shape, keys));
+}
+
+static bool read_page(backend *self, int32_t page, int32_t slots, void *bytes, brisk_error *error) {
     (void)error;
     const cpu_state *cpu = (cpu_state *)self;
     memcpy(bytes, cpu->kv.data + (size_t)page * cpu->page_size, cpu->page_size);
+    for (const cpu_op *step = cpu->ops; step < cpu->ops + cpu->model->op_count; step++)
+        if (step->source->kind == OP_ATTEND)
+            blank_slots(cpu, step, slots, bytes);
     return true;
 }
 

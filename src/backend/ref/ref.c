@@ -348,10 +348,16 @@ static backend *ref_open(const plan *model, const backend_config *config, brisk_
     return &self->base;
 }
 
-static bool ref_read_page(backend *base, int32_t page, void *bytes, brisk_error *error) {
+static bool ref_read_page(backend *base, int32_t page, int32_t slots, void *bytes,
+                          brisk_error *error) {
     (void)error;
     const reference *self = (reference *)base;
-    memcpy(bytes, page_start(self, page), sizeof(float) * page_floats(self->model, self->kv_width));
+    size_t slot_floats = (size_t)2 * self->kv_width;
+    size_t floats = page_floats(self->model, self->kv_width);
+    memset(bytes, 0, sizeof(float) * floats);
+    for (size_t layer = 0; layer < floats; layer += KV_PAGE_TOKENS * slot_floats)
+        memcpy((float *)bytes + layer, page_start(self, page) + layer,
+               sizeof(float) * slots * slot_floats);
     return true;
 }
 
