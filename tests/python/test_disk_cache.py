@@ -193,7 +193,7 @@ def test_two_processes_share_one_cap(brisk, tiny_model, cache, life):
 def test_kill_leaves_only_what_can_be_used(brisk, tiny_model, cache, life):
     prompt = make_tokens(20 * PAGE + 1)
     with launch([brisk, "serve", tiny_model, "--port", 0, "--cache-dir", cache]) as server:
-        connection = server.send(COMPLETIONS, {"prompt": prompt})
+        connection = server.send(COMPLETIONS, {"prompt": prompt, "max_tokens": 1})
         wait_until(lambda: pages_in(cache))
         server.process.send_signal(signal.SIGKILL)
         server.process.wait()
