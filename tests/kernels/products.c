@@ -81,7 +81,7 @@ static void multiply(const kernel_set *set, const trial *test, int batch,
             float *out = guarded_new(size);
             set->kernels->multiply[weights.id](
                 &(strip_product){strip, weights.levels, &form, weights.columns, count,
-                                 inputs + first * block_size, TOKENS, out});
+                                 inputs + first * block_size, TOKENS, out, 0});
             for (int t = 0; t < count; t++)
                 memcpy(&results[first + t][row], out + t * weights.strip_rows,
                        sizeof(float) * (size_t)MIN(weights.strip_rows, ROWS - row));

@@ -13,6 +13,7 @@ static bool describe(cpu_state *cpu, const plan *model, const backend_config *co
     if (!cpu->set)
         return false;
     cpu->kernels = cpu->set->kernels;
+    cpu->streams_unaided = (cpu_features() & (CPU_ZEN | CPU_AVX_VNNI)) == CPU_ZEN; // Zen 4
     cpu->base.kernels = cpu->set->name;
     cpu->base.kernels_reason = config->kernels ? "as asked" : "the fastest that this CPU can run";
     return cpu_describe(cpu, memory, error);

@@ -56,7 +56,8 @@ typedef struct strip_product {
     int token_count;
     const void *inputs; // input_block or float_block, [block][input_stride]
     size_t input_stride;
-    float *results; // [token_count][strip rows], aligned to a vector
+    float *results;    // [token_count][strip rows], aligned to a vector
+    int prefetch_lead; // how many bytes ahead of its reading to prefetch weights
 } strip_product;
 
 // What becomes of a strip's results.

@@ -6,6 +6,7 @@ enum {
     TASK_MIN_TOKENS = 48,  // fewer would repeat too much unpacking
     TASKS_PER_THREAD = 4,
     PREPARE_ROWS = 4,
+    PREFETCH_LEAD = 4096,
 };
 
 typedef struct projection {
@@ -76,6 +77,7 @@ static void multiply(const projection *job, int m, int strip, int first_token, i
         .inputs = job->inputs[m] + (size_t)first_token * input_block_size(weights),
         .input_stride = (size_t)job->cpu->row_count,
         .results = scratch->results[into],
+        .prefetch_lead = job->cpu->streams_unaided && token_count <= 2 ? 0 : PREFETCH_LEAD,
     });
 }
 

@@ -37,6 +37,7 @@ typedef struct cpu_state {
     backend_config config;
     const kernel_set *set;
     const cpu_kernels *kernels;
+    bool streams_unaided; // when memory is the limit, prefetching only slows this CPU down
     pool *workers;
     cpu_op *ops;
 

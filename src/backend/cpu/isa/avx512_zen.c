@@ -2,7 +2,6 @@
 // products, and multiply bf16 twice as fast as f32.
 #define KERNELS avx512_zen_kernels
 #define PAIRS true
-#define STREAMS true
 #define DOT_BF16
 
 #include "backend/cpu/isa/x86_512.h"

@@ -159,7 +159,7 @@ ALWAYS_INLINE void multiply_quantised(layout shape, const strip_product *product
     tile work = {.block = product->weights,
                  .levels = levels,
                  .inputs = product->inputs,
-                 .lead = prefetch_lead(product),
+                 .lead = product->prefetch_lead,
                  .totals = (tile_results *)product->results};
     for (int left = product->columns / CHUNK_COLUMNS; left > 0; left -= BLOCK_CHUNKS) {
         work.chunk_count = MIN(left, BLOCK_CHUNKS);

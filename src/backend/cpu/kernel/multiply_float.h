@@ -67,7 +67,7 @@ ALWAYS_INLINE void multiply_floats(layout_id id, const strip_product *product) {
             .inputs = (const float_block *)product->inputs + block * product->input_stride,
             .totals = (void *)product->results,
         };
-        work.ahead = work.block + prefetch_lead(product);
+        work.ahead = work.block + product->prefetch_lead;
         int left = product->token_count;
         KEEP_ROLLED for (; left >= FLOAT_TOKENS; left -= FLOAT_TOKENS) {
             run_float_tile(id, FLOAT_TOKENS, &work);

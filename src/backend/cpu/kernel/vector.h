@@ -6,12 +6,9 @@
 
 #include "backend/cpu/kernels.h"
 
-// PAIRS is cpu_kernels.pairs; for STREAMS, see prefetch_lead.
+// PAIRS is cpu_kernels.pairs.
 #ifndef PAIRS
 #define PAIRS false
-#endif
-#ifndef STREAMS
-#define STREAMS false
 #endif
 
 // Tiles live in registers only if their loops are unrolled. Sanitized and emulated builds, which
@@ -110,11 +107,6 @@ ALWAYS_INLINE float sum_lanes(const floats totals[WIDE_VECTORS]) {
     memcpy(quarters, totals, sizeof quarters);
     four sums = (quarters[0] + quarters[2]) + (quarters[1] + quarters[3]);
     return (sums[0] + sums[2]) + (sums[1] + sums[3]);
-}
-
-// With very few tokens memory is the limit, and a CPU that STREAMS does best left alone.
-ALWAYS_INLINE int prefetch_lead(const strip_product *product) {
-    return STREAMS && product->token_count <= 2 ? 0 : 2048;
 }
 
 ALWAYS_INLINE void prefetch(const uint8_t *from, int size) {
