@@ -47,13 +47,17 @@ static bool encode_passages(const engine_target *self, const bench_job *job, tok
                             brisk_error *error) {
     for (size_t i = 0; i < job->passage_count; i++) {
         const passage *part = &job->passages[i];
-        size_t limit = out->count + (size_t)part->tokens;
+        size_t start = out->count, wanted = (size_t)part->tokens;
         unsigned flags = BRISK_TOKENIZE_PARSE_CONTROL | (i == 0 ? BRISK_TOKENIZE_ADD_BOS : 0);
         if (!tokenizer_encode(self->engine->loaded->vocabulary, part->text.data, part->text.length,
                               flags, out, error))
             return false;
-        if (part->tokens)
-            out->count = MIN(out->count, limit);
+        if (wanted == 0 || out->count - start <= wanted)
+            continue;
+        // A later passage keeps its end, since some tokenizers begin every text the same way.
+        if (i > 0)
+            memmove(out->ids + start, out->ids + out->count - wanted, wanted * sizeof *out->ids);
+        out->count = start + wanted;
     }
     return true;
 }

@@ -5,7 +5,7 @@
 #include "bench/layout.h"
 
 // In pixels.
-enum { WIDTH = 480, WIDE_WIDTH = 1000, TOP = 6, AXIS = 24, BAR = 14, LABEL = 20, VALUE_ROOM = 52 };
+enum { WIDTH = 480, WIDE_WIDTH = 1000, TOP = 6, AXIS = 24, BAR = 14, LABEL = 26, VALUE_ROOM = 52 };
 enum { MAX_TIMELINE_ROWS = 64, MAX_TIMELINE_HEIGHT = 320 };
 
 void html_write_text(buffer *out, const char *text) {
@@ -65,7 +65,7 @@ void plot_bars(const bench_report *report, const plot_series *series, int count,
     axis x = open_plot(out, WIDTH, (double)report->count * row_height, most, "");
     for (size_t row = 0; row < report->count; row++, y += row_height) {
         const bench_result *result = &report->results[row];
-        buffer_printf(out, "<text class=\"label\" x=\"%.0f\" y=\"%d\">", x.left + 3, y + LABEL - 5);
+        buffer_printf(out, "<text class=\"label\" x=\"%.0f\" y=\"%d\">", x.left + 3, y + LABEL - 4);
         html_write_text(out, result->load->label);
         buffer_append_text(out, "</text>\n");
         for (int i = 0; i < count; i++)

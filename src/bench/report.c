@@ -57,11 +57,11 @@ static bool add_notes(bench_report *report, const bench_load *load, const tally 
            note_if(report, sum->lacks_output_count, NULL,
                    "the server does not count its tokens, so each chunk is taken for one", error) &&
            note_if(report, is_warm, NULL,
-                   "warm: prompts are meant to come partly from the cache, and prefill speed "
-                   "counts only the rest",
+                   "a load with a depth or several turns is warm: it is meant to use the cache, "
+                   "and its prefill speed leaves cached tokens out",
                    error) &&
            note_if(report, !is_warm && mostly_cached, load,
-                   "warm: the server had these prompts cached, which shortens first-token time",
+                   "the server had these prompts cached, so first-token time is a warm one",
                    error) &&
            note_if(report, sum->short_replies > 0, load, ended_early, error);
 }

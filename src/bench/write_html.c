@@ -36,8 +36,10 @@ static const char head[] =
     "  margin-right: .35em; background: var(--c) }\n"
     ".series0 { --c: var(--c0) } .series1 { --c: var(--c1) } .series2 { --c: var(--c2) }\n"
     "svg { display: block; width: 100% } rect { fill: var(--c) }\n"
-    "text { font-size: 12px; fill: var(--ink) } .label, .tick { fill: var(--faint) }\n"
-    ".tick { text-anchor: middle } .grid { stroke: var(--rule) } .tokens { stroke: var(--c0) }\n"
+    "text { font-size: 12px; fill: var(--ink); stroke: var(--page); stroke-width: 3px;\n"
+    "  paint-order: stroke }\n"
+    ".label, .tick { fill: var(--faint) } .tick { text-anchor: middle }\n"
+    ".grid { stroke: var(--rule) } .tokens { stroke: var(--c0); stroke-width: 1.5px }\n"
     "</style>\n";
 
 typedef struct chart {
