@@ -159,6 +159,9 @@ bool bench_drive(const bench_driver *driver, const bench_load *load, dialog_key 
                   .run = out,
                   .planned_requests = requests,
                   .error = error};
+    // Kept pages would add to the peak memory with every iteration.
+    if (driver->target->empty_cache && (key.iteration == 0 || !has_contexts))
+        driver->target->empty_cache(driver->target);
     if (has_contexts && !play_wave(blank, 0, contexts))
         return false;
 

@@ -216,6 +216,10 @@ static step_totals totals(const bench_target *base) {
     return (step_totals){stats.steps, stats.host_seconds};
 }
 
+static void empty_cache(bench_target *base) {
+    step_loop_forget(((engine_target *)base)->engine->loop);
+}
+
 static void close_target(bench_target *base) {
     engine_target *self = (engine_target *)base;
     for (flight *current = TAILQ_FIRST(&self->flights), *next; current; current = next) {
@@ -249,6 +253,7 @@ bench_target *engine_target_open(brisk_engine *engine, brisk_error *error) {
                            .start = start,
                            .wait = await_end,
                            .totals = totals,
+                           .empty_cache = empty_cache,
                            .close = close_target};
     const brisk_info *info = brisk_engine_info(engine);
     snprintf(base->model, sizeof base->model, "%s", info->name);

@@ -37,7 +37,9 @@ struct bench_target {
     bool (*start)(bench_target *self, const bench_job *job, timeline *line, brisk_error *error);
     // Sets *ended to a request that is complete, or to NULL if there is none by the deadline.
     bool (*wait)(bench_target *self, double deadline, timeline **ended, brisk_error *error);
-    step_totals (*totals)(const bench_target *self); // NULL unless local
+    // These two may be NULL.
+    step_totals (*totals)(const bench_target *self);
+    void (*empty_cache)(bench_target *self);
     // Drops the requests that are under way, without touching their timelines.
     void (*close)(bench_target *self);
 };

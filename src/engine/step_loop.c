@@ -27,6 +27,7 @@ struct step_loop {
     TAILQ_HEAD(, brisk_stream) inbox;
     int32_t inbox_count;
     bool disk_has_news;
+    bool forgets; // before it next attends to a stream
     brisk_stats published;
 
     // The step thread's own.
@@ -124,6 +125,9 @@ static bool read_inbox(step_loop *loop, bool idle) {
     while (idle && loop->phase == LOOP_RUNNING && loop->inbox_count == 0 && !loop->disk_has_news)
         pthread_cond_wait(&loop->changed, &loop->lock);
     loop->disk_has_news = false;
+    if (loop->forgets)
+        cache_forget(loop->pool);
+    loop->forgets = false;
     bool running = loop->phase == LOOP_RUNNING;
     for (int32_t left = loop->inbox_count; left > 0; left--) {
         brisk_stream *stream = TAILQ_FIRST(&loop->inbox);
@@ -306,6 +310,12 @@ void step_loop_stop(step_loop *loop) {
 
 const backend *step_loop_backend(const step_loop *loop) {
     return loop->device;
+}
+
+void step_loop_forget(step_loop *loop) {
+    pthread_mutex_lock(&loop->lock);
+    loop->forgets = true;
+    pthread_mutex_unlock(&loop->lock);
 }
 
 brisk_stats step_loop_stats(step_loop *loop) {

@@ -31,6 +31,8 @@ step_loop *step_loop_start(const backend_class *class, const model *loaded,
 void step_loop_stop(step_loop *loop);
 const backend *step_loop_backend(const step_loop *loop);
 brisk_stats step_loop_stats(step_loop *loop);
+// Has the cache drop the pages that no request holds, before the next request that is submitted.
+void step_loop_forget(step_loop *loop);
 
 // Looks for a new stream's prompt on disk, on the calling thread, and posts the stream.
 void step_loop_submit(brisk_stream *stream);
