@@ -209,7 +209,7 @@ typedef struct brisk_request {
     // A chat keeps its instructions and tools and loses whole turns.
     bool slide;
     bool recompute;          // takes nothing from the cache
-    int32_t keep_tokens;     // of a raw prompt's start, never dropped; -1 for as many as can be
+    int32_t keep_tokens;     // of a raw prompt's start, never dropped; -1 for the whole prompt
     int32_t discard_tokens;  // the room that each slide makes; 0 leaves it to brisk
     int32_t truncate_tokens; // exactly how many to drop if a raw prompt overflows; implies `slide`
     // Above 0, lets the cache move runs this long or longer, with or without `slide`.

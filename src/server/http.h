@@ -7,6 +7,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "doctor/watch.h"
 #include "server/metrics.h"
 #include "server/slots.h"
 
@@ -15,6 +16,7 @@ typedef struct http_site {
     _Atomic(brisk_engine *) engine; // NULL while the model loads
     const char *model_name;         // set before engine is
     slot_table *slots;              // likewise
+    speed_watch *watch;             // likewise
     const char *api_key;
     metrics *figures;
     int64_t started;

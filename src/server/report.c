@@ -30,6 +30,7 @@ void report_output(reply *answer, choice *part, const brisk_event *event) {
 
 void report_prompt(const reply *answer, const brisk_usage *usage) {
     const http_site *site = answer->call->site;
+    watch_note_request(site->watch, usage);
     metrics_count_prompt(site->figures, usage);
     metrics_observe(site->figures, LATENCY_QUEUE, usage->queue_seconds);
 }

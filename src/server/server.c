@@ -90,6 +90,7 @@ bool server_attach(server *service, brisk_engine *engine, brisk_error *error) {
         return false;
     if (!site->model_name)
         site->model_name = brisk_engine_info(engine)->name;
+    site->watch = watch_start(engine);
     atomic_store(&site->engine, engine);
     return true;
 }
@@ -109,6 +110,7 @@ void server_stop(server *service) {
         MHD_stop_daemon(service->daemons[i]);
     net_close(site->stop_alarm);
     net_close(site->idle_bell);
+    watch_stop(site->watch);
     metrics_free(site->figures);
     slot_table_free(site->slots);
     free(service);
