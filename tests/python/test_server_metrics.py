@@ -110,3 +110,11 @@ def test_one_log_line_a_request(server):
             server.log(),
         )
     assert "private" not in server.log()
+
+
+def test_slowness_is_explained(brisk, real_model):
+    with serve(brisk, real_model, "-c", 256, "--kernels", "scalar") as server:
+        while scrape(server)["brisk_step_forward_seconds_sum"] < 2:
+            server.post(NATIVE, prompt="Hi", n_predict=4, ignore_eos=True)
+        wait_until(lambda: "of the prediction" in server.log())
+        assert re.search(r"warning: speed is \d+% of the prediction.*scalar kernels", server.log())

@@ -10,8 +10,6 @@ from serving import CHAT, COMPLETIONS, NATIVE, serve
 from tiny_models import CHATML, make_tokens, write_gguf
 from tiny_text import encode, token_of
 
-pytestmark = pytest.mark.threaded
-
 CONTEXT = 512
 SYSTEM = {"role": "system", "content": "You answer briefly, and never say the same thing twice."}
 AUTO = {"truncation": "auto"}
