@@ -135,11 +135,11 @@ static void evict(const shelf *self, resident *residents, size_t count, const re
 static bool take_stock(const shelf *self, const resident *newcomer, uint64_t *total,
                        brisk_error *error) {
     name_list names = {0};
-    resident *residents = NULL;
-    bool listed =
-        folder_list(self->folder, &names, error) &&
-        ((residents = calloc(names.count + 1, sizeof *residents)) || error_no_memory(error));
-    if (listed) {
+    bool listed = folder_list(self->folder, &names, error);
+    resident *residents = calloc(names.count + 1, sizeof *residents);
+    if (!residents) {
+        listed = error_no_memory(error);
+    } else if (listed) {
         *total = BLOCK_SIZE;
         size_t count = find_residents(self, &names, residents, total);
         if (*total + newcomer->room > self->cap)
