@@ -27,3 +27,8 @@ file(GLOB checker_sources CONFIGURE_DEPENDS kernels/*.c)
 add_executable(check_kernels ${checker_sources})
 target_link_libraries(check_kernels PRIVATE brisk_core)
 add_test(NAME check_kernels COMMAND check_kernels)
+
+# In a folder of its own, for a test to put in LD_LIBRARY_PATH.
+add_library(mock_cuda SHARED mocks/libcuda.c)
+set_target_properties(mock_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+                      LIBRARY_OUTPUT_DIRECTORY mocks)

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <hwloc.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -51,7 +52,7 @@ static void add_cpu(const char *line, hwloc_const_cpuset_t allowed, system_load 
         return;
     double ticks[FIELDS];
     read_numbers(line, ticks, FIELDS);
-    if (!hwloc_bitmap_isset(allowed, (unsigned)ticks[NUMBER]))
+    if (ticks[NUMBER] > INT_MAX || !hwloc_bitmap_isset(allowed, (unsigned)ticks[NUMBER]))
         return;
     load->busy_seconds +=
         ticks_to_seconds(ticks[USER] + ticks[NICE] + ticks[SYSTEM] + ticks[IRQ] + ticks[SOFT_IRQ]);

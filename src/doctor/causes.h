@@ -24,6 +24,8 @@ void check_failure(findings *out, const brisk_error *failure);
 void check_load(findings *out, const system_load *load, const machine_cpus *cpus, int threads,
                 double busy_seconds);
 void check_paging(findings *out, const system_load *load, int64_t steps);
+// Both are readings of the memory bandwidth.
+void check_steadiness(findings *out, double least, double most);
 // Both are seconds a step.
 void check_host(findings *out, double host_seconds, double forward_seconds);
 // Speaks only when no warning so far explains a slow step.

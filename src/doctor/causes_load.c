@@ -2,10 +2,11 @@
 #include "doctor/causes.h"
 
 static const double NOTABLE_LOSS = 0.2;
+static const double UNSTEADY = 0.3;
 static const double FAR_SLOWER = 2; // than predicted; the prediction itself errs by far less
 
 // A token's own embedding may come from disk, at the cost of a fault or two.
-enum { PAGING_FAULTS_A_STEP = 8 };
+enum { PAGING_FAULTS_A_STEP = 4 };
 
 static double percent(double share) {
     return 100 * MIN(share, 1);
@@ -65,6 +66,14 @@ void check_paging(findings *out, const system_load *load, int64_t steps) {
                      "free some memory or raise its limit, or use a smaller model or quantisation",
                      "each step waited %.0f times for memory to be read back from disk",
                      load->major_faults / (double)steps);
+}
+
+void check_steadiness(findings *out, double least, double most) {
+    if (1 - least / most >= UNSTEADY)
+        findings_add(out, "unsteady_bandwidth", SEVERITY_INFO, (1 - least / most) / 2,
+                     "for a steady speed, use a machine whose memory no one else reads",
+                     "memory bandwidth swung between %.0f and %.0f GB/s, and decoding follows it",
+                     least / 1e9, most / 1e9);
 }
 
 void check_host(findings *out, double host_seconds, double forward_seconds) {

@@ -9,7 +9,6 @@
 #include "doctor/trial.h"
 #include "engine/engine.h"
 
-static const probe_control BANDWIDTH_PROBE = {.seconds = 0.6};
 static const probe_control ARITHMETIC_PROBE = {.seconds = 0.06};
 
 // A shorter time holds too few of the ticks in which the system counts CPU time.
@@ -45,7 +44,7 @@ static bool probe_machine(exam *out, system_load *load, brisk_error *error) {
     chosen.kernels = is_reference(out->kernels) ? "scalar" : out->kernels;
     system_load before = load_read("");
     arithmetic_rate best_rate;
-    if (!probe_bandwidth(best.threads, &BANDWIDTH_PROBE, &out->bandwidth, error) ||
+    if (!probe_bandwidth(best.threads, NULL, &out->bandwidth, error) ||
         !probe_products(QUANT_Q8_0, &best, &ARITHMETIC_PROBE, &best_rate, error))
         return false;
     system_load after = load_read("");
@@ -69,37 +68,62 @@ static phase_speed compare(const predictor *rates, step_shape shape, int32_t ste
                          .memory_bound = step.memory_bound};
 }
 
+static step_shape prompt_shape(const trial *run) {
+    return (step_shape){.streams = 1, .tokens = run->prompt_tokens};
+}
+
+static step_shape token_shape(const trial *run) {
+    return (step_shape){.streams = 1, .tokens = 1, .depth = run->decode_depth};
+}
+
 static void record_trial(const brisk_engine *engine, const predictor *rates, const trial *run,
                          model_exam *out) {
-    step_shape prompt = {.streams = 1, .tokens = run->prompt_tokens};
-    step_shape token = {1, 1, .depth = run->prompt_tokens + run->decode_steps / 2};
     *out = (model_exam){
         .context_tokens = engine->info.context_tokens,
-        .token_bytes = cost_of_engine_step(engine, token).bytes,
-        .prefill = compare(rates, prompt, 1, run->prompt_seconds),
-        .decode = compare(rates, token, run->decode_steps, run->decode_seconds),
+        .token_bytes = cost_of_engine_step(engine, token_shape(run)).bytes,
+        .prefill = compare(rates, prompt_shape(run), 1, run->prompt_seconds),
+        .decode = compare(rates, token_shape(run), run->decode_steps, run->decode_seconds),
         .host_seconds = (run->decode_seconds - run->decode_forward_seconds) / run->decode_steps,
     };
     snprintf(out->name, sizeof out->name, "%s", engine->info.name);
 }
 
-// Replaces the probes' load with the trial's, if that ran for long enough to tell.
-static bool try_model(brisk_engine *engine, exam *out, system_load *load, brisk_error *error) {
+// Only what is slow even for the worst bandwidth seen is unexplained.
+static void judge_trial(predictor rates, const trial *run, exam *out) {
+    check_paging(&out->found, &run->decode_load, run->decode_steps);
+    check_host(&out->found, out->model.host_seconds,
+               run->decode_forward_seconds / run->decode_steps);
+    if (run->bandwidth.mean > 0) {
+        check_steadiness(&out->found, run->bandwidth.least, run->bandwidth.most);
+        rates.bandwidth = run->bandwidth.least;
+    }
+    check_speed(&out->found, "decoding", run->decode_seconds / run->decode_steps,
+                predict_step(&rates, token_shape(run)).seconds);
+    check_speed(&out->found, "prefill", run->prompt_seconds,
+                predict_step(&rates, prompt_shape(run)).seconds);
+}
+
+static void judge_load(const system_load *load, exam *out) {
+    check_load(&out->found, load, &out->cpus, probe_threads(out), load->seconds);
+}
+
+static bool try_model(brisk_engine *engine, const system_load *probes_load, exam *out,
+                      brisk_error *error) {
     predictor rates;
     trial run;
     if (!predictor_init(&rates, engine, probe_threads(out), out->bandwidth, &ARITHMETIC_PROBE,
                         error) ||
-        !trial_run(engine, &run, error))
+        !trial_run(engine, probe_threads(out), &run, error))
         return false;
+    if (run.bandwidth.mean > 0)
+        rates.bandwidth = out->bandwidth = run.bandwidth.mean;
     record_trial(engine, &rates, &run, &out->model);
-    check_paging(&out->found, &run.decode_load, run.decode_steps);
-    check_host(&out->found, out->model.host_seconds, run.decode_forward_seconds / run.decode_steps);
-    if (run.load.seconds >= SHORTEST_LOAD_SECONDS)
-        *load = run.load;
+    judge_load(run.load.seconds >= SHORTEST_LOAD_SECONDS ? &run.load : probes_load, out);
+    judge_trial(rates, &run, out);
     return true;
 }
 
-static bool examine_model(const exam_request *request, exam *out, system_load *load,
+static bool examine_model(const exam_request *request, const system_load *probes_load, exam *out,
                           brisk_error *error) {
     brisk_options options = request->engine;
     options.cache_dir = NULL; // the trial's prompts are not worth keeping
@@ -107,7 +131,7 @@ static bool examine_model(const exam_request *request, exam *out, system_load *l
     brisk_engine *engine = brisk_engine_open(request->model, &options, &failure);
     if (engine) {
         check_fit(&out->found, &engine->fit, &engine->info, options.context_tokens > 0);
-        out->model_ran = try_model(engine, out, load, &failure);
+        out->model_ran = try_model(engine, probes_load, out, &failure);
         brisk_engine_close(engine);
     }
     if (failure.status == BRISK_CANCELLED)
@@ -117,23 +141,16 @@ static bool examine_model(const exam_request *request, exam *out, system_load *l
     return true;
 }
 
-static void check_phase(findings *out, const char *name, const phase_speed *phase, double rows) {
-    check_speed(out, name, rows / phase->measured, rows / phase->predicted);
-}
-
 bool exam_run(const exam_request *request, exam *out, brisk_error *error) {
     *out = (exam){0};
     device_choice choice;
     system_load load;
     if (!device_parse(request->device, &choice, error) || !survey(request, out, error) ||
         !probe_machine(out, &load, error) ||
-        (request->model && !examine_model(request, out, &load, error)))
+        (request->model && !examine_model(request, &load, out, error)))
         return false;
-    check_load(&out->found, &load, &out->cpus, probe_threads(out), load.seconds);
-    if (out->model_ran) {
-        check_phase(&out->found, "decoding", &out->model.decode, 1);
-        check_phase(&out->found, "prefill", &out->model.prefill, out->model.prefill.tokens);
-    }
+    if (!out->model_ran)
+        judge_load(&load, out);
     // Last, since starting the driver takes address space that serving would not.
     out->gpus = gpu_list("");
     out->cuda = cuda_state_probe(&out->gpus);

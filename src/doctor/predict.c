@@ -27,15 +27,19 @@ bool predictor_init(predictor *out, const brisk_engine *engine, int threads, dou
            probe_op_overhead(&out->config, control, &out->op_seconds, error);
 }
 
-// The first row pays for unpacking, and the others share in that.
+// The first row pays for unpacking, which later ones need not repeat.
 static double arithmetic_seconds(double first_row, double all_rows, arithmetic_rate rate) {
     if (all_rows == 0)
         return 0;
     return MAX(first_row / rate.one_row, all_rows / rate.many_rows);
 }
 
-// Reading and arithmetic overlap, so the slower decides: once for the weights and once for the
-// keys and values.
+// Reading and arithmetic overlap, but a core that is calculating has fewer reads under way. Half
+// of the shorter is hidden behind the longer.
+static double overlap(double reading, double arithmetic) {
+    return MAX(reading, arithmetic) + MIN(reading, arithmetic) / 2;
+}
+
 prediction predict_step(const predictor *rates, step_shape shape) {
     step_cost cost = cost_of_step(rates->model, &rates->config, shape);
     step_cost token =
@@ -49,8 +53,16 @@ prediction predict_step(const predictor *rates, step_shape shape) {
     double reading_weights = cost.weight_bytes / rates->bandwidth;
     double reading_cache = (cost.bytes - cost.weight_bytes) / rates->bandwidth;
     return (prediction){
-        .seconds = MAX(reading_weights, multiplying) + MAX(reading_cache, attending) +
+        .seconds = overlap(reading_weights, multiplying) + overlap(reading_cache, attending) +
                    rates->model->op_count * rates->op_seconds,
         .memory_bound = reading_weights + reading_cache > multiplying + attending,
     };
+}
+
+// Each row after a step's first counts as one more stream at the greatest depth.
+double predict_steps(const predictor *rates, int64_t steps, int64_t rows, int32_t depth) {
+    enum { MANY = 64 };
+    double first_row = predict_step(rates, (step_shape){1, 1, depth}).seconds;
+    double later_row = predict_step(rates, (step_shape){MANY, 1, depth}).seconds / MANY;
+    return (double)steps * first_row + (double)(rows - steps) * later_row;
 }

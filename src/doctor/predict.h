@@ -24,3 +24,6 @@ typedef struct prediction {
 } prediction;
 
 prediction predict_step(const predictor *rates, step_shape shape);
+// Seconds for steps of which only the totals and the greatest depth are known. It errs on the long
+// side, however the rows fell into steps and sequences.
+double predict_steps(const predictor *rates, int64_t steps, int64_t rows, int32_t depth);

@@ -15,6 +15,13 @@ typedef struct probe_control {
 bool probe_bandwidth(int threads, const probe_control *control, double *bytes_per_second,
                      brisk_error *error);
 
+// The same in parts, for reading it again and again: on a shared host it changes by the second.
+typedef struct memory_probe memory_probe;
+memory_probe *memory_probe_open(int threads, const probe_control *control, brisk_error *error);
+bool memory_probe_read(memory_probe *probe, const probe_control *control, double *bytes_per_second,
+                       brisk_error *error);
+void memory_probe_close(memory_probe *probe);
+
 // Repeats some work, and gives the seconds that it takes when nothing interrupts it.
 typedef bool probe_work(void *context, brisk_error *error);
 bool probe_time(probe_work *work, void *context, const probe_control *control, double *seconds,

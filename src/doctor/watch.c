@@ -17,7 +17,7 @@ static const double PROBE_SECONDS = 0.04;
 static const double FAR_BELOW = 0.6; // of the predicted speed
 
 // Stretches in a row after which the system's counters must do, in a server too busy to probe.
-enum { PATIENCE = 6, BATCH_STREAMS = 64 };
+enum { PATIENCE = 6 };
 
 typedef struct stretch {
     int64_t steps;
@@ -108,19 +108,12 @@ static void try_probes(speed_watch *watch) {
     begin_stretch(watch); // the probes' CPU time is not the engine's
 }
 
-// Errs on the long side: each row after a step's first counts as a stream at the greatest depth.
-static double predicted_seconds(const predictor *rates, const stretch *work) {
-    double first_row = predict_step(rates, (step_shape){1, 1, work->depth}).seconds;
-    double later_row =
-        predict_step(rates, (step_shape){BATCH_STREAMS, 1, work->depth}).seconds / BATCH_STREAMS;
-    return (double)work->steps * first_row + (double)(work->rows - work->steps) * later_row;
-}
-
 // ---- Judging ----
 
 static void judge_suspect(speed_watch *watch) {
     stretch *work = &watch->suspect;
-    double share = predicted_seconds(&watch->rates, work) / work->seconds;
+    double share =
+        predict_steps(&watch->rates, work->steps, work->rows, work->depth) / work->seconds;
     log_debug("speed is %.0f%% of the prediction; %s", 100 * share, work->cause.message);
     watch->has_warned = share < FAR_BELOW;
     if (watch->has_warned)

@@ -9,7 +9,7 @@
 
 typedef struct speed_watch speed_watch;
 
-// Returns at once. NULL, after a debug line, if it cannot start; the functions below accept that.
+// Returns at once. NULL if it cannot start; the functions below accept that.
 speed_watch *watch_start(const brisk_engine *engine);
 // After each finished request, from any thread. It only notes how deep the context was.
 void watch_note_request(speed_watch *watch, const brisk_usage *usage);
