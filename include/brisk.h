@@ -79,6 +79,8 @@ typedef struct brisk_options {
     bool context_shift;      // the default for every request's `slide`
     const char *cache_dir;   // keeps computed prompts there, across restarts
     int64_t cache_dir_bytes; // the most that it may hold
+    int32_t gpu_layers;      // -1 for all; with no usable GPU, a warning
+    const char *device;      // "cpu", or "cuda", which fails unless a GPU can be used
 } brisk_options;
 
 BRISK_API void brisk_options_init(brisk_options *options, size_t size);

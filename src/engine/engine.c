@@ -6,6 +6,7 @@
 #include "backend/backends.h"
 #include "base/clock.h"
 #include "base/cpu_features.h"
+#include "engine/device.h"
 #include "engine/report.h"
 #include "engine/sized.h"
 #include "store/hub.h"
@@ -38,7 +39,8 @@ static bool read_options(const brisk_options *given, brisk_options *options, bac
         .max_rows = MAX_ROWS,
         .max_outputs = MAX_OUTPUTS,
     };
-    return backend_config_set_kv_types(config, options->key_type, options->value_type, error);
+    return backend_config_set_kv_types(config, options->key_type, options->value_type, error) &&
+           device_check(options->device, options->gpu_layers, error);
 }
 
 static bool open_disk(brisk_engine *engine, brisk_options *options, brisk_error *error) {

@@ -51,8 +51,8 @@ typedef struct band_scratch {
     int32_t *to;
 } band_scratch;
 
-static int band_rows(const attend_op *op) {
-    return MAX(BAND_QUERIES / (op->heads / op->kv_heads), 1);
+static int band_rows(const attend_op *attend) {
+    return MAX(BAND_QUERIES / (attend->heads / attend->kv_heads), 1);
 }
 
 static size_t bands_size(const cpu_state *cpu) {
@@ -60,9 +60,9 @@ static size_t bands_size(const cpu_state *cpu) {
 }
 
 scratch_need attention_scratch(const cpu_state *cpu, const cpu_op *step) {
-    const attend_op *op = &step->source->attend;
-    size_t partial_size = partial_floats(head_shape(cpu, op).size) * sizeof(float);
-    size_t queries = (size_t)band_rows(op) * (size_t)(op->heads / op->kv_heads);
+    const attend_op *attend = &step->source->attend;
+    size_t partial_size = partial_floats(head_shape(cpu, attend).size) * sizeof(float);
+    size_t queries = (size_t)band_rows(attend) * (size_t)(attend->heads / attend->kv_heads);
     return (scratch_need){
         .shared = bands_size(cpu) + SPLIT_PARTIALS * partial_size,
         .each_thread = (2 * queries + TILE_QUERIES) * partial_size + 2 * queries * sizeof(int32_t),
@@ -268,17 +268,17 @@ static void split_bands(attention *job) {
 
 void attention_run(cpu_state *cpu, const cpu_op *step, bool outputs_only) {
     heads_store(cpu, step);
-    const attend_op *op = &step->source->attend;
+    const attend_op *attend = &step->source->attend;
     attention job = {.cpu = cpu,
                      .step = step,
-                     .op = op,
-                     .shape = head_shape(cpu, op),
-                     .group = op->heads / op->kv_heads,
-                     .band_rows = band_rows(op),
+                     .op = attend,
+                     .shape = head_shape(cpu, attend),
+                     .group = attend->heads / attend->kv_heads,
+                     .band_rows = band_rows(attend),
                      .bands = (band *)cpu->shared_scratch};
     find_bands(&job, outputs_only);
     split_bands(&job);
-    pool_run(cpu->workers, job.head_tasks * op->kv_heads, attend_band, &job);
+    pool_run(cpu->workers, job.head_tasks * attend->kv_heads, attend_band, &job);
     if (job.split_partials)
-        pool_run(cpu->workers, job.band_count * op->kv_heads, merge_band, &job);
+        pool_run(cpu->workers, job.band_count * attend->kv_heads, merge_band, &job);
 }

@@ -133,7 +133,7 @@ ALWAYS_INLINE void weigh_segment(const attention_tile *tile, int queries, bool i
     size_t size = (size_t)tile->shape.size, dimension = 0;
     for (; dimension + ATTEND_LANES <= size; dimension += ATTEND_LANES)
         weigh_values(tile, queries, int8, ATTEND_VECTORS, dimension, scored);
-    if (ATTEND_LANES > KV_SCALE_VALUES && dimension < size)
+    if ((int)ATTEND_LANES > KV_SCALE_VALUES && dimension < size)
         weigh_values(tile, queries, int8, ATTEND_VECTORS / 2, dimension, scored);
 }
 
