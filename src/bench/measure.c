@@ -53,6 +53,7 @@ static bool measure_load(session *self, bench_result *result, brisk_error *error
         if (!bench_drive(&self->driver, result->load, self->key, run, error))
             return error_prefix(error, "%s", result->load->label);
         note_memory(run);
+        log_debug("load %d: iteration %d is done", self->key.load + 1, self->key.iteration);
     }
     return true;
 }
