@@ -288,8 +288,8 @@ static bool share_a_start(int first, int second) {
     return same_text;
 }
 
-static void play_turns(const char *workload) {
-    options.workload = workload;
+static void play_turns(const char *name) {
+    options.workload = name;
     options.turns = 3;
     options.conversations = 2;
     measure();
