@@ -6,10 +6,7 @@
 
 #include "cache/prefix_index.h"
 
-enum {
-    MAX_SPLICED_GAP_PAGES = CACHE_SPARE_RUNS - 2, // cache_cut can add two more
-    MAX_SPLICED_OFFSET = 1 << 30,
-};
+enum { MAX_SPLICED_OFFSET = 1 << 30 };
 
 typedef struct page_state {
     TAILQ_ENTRY(page_state) link;
@@ -122,6 +119,7 @@ static int32_t page_take(cache *pool, prefix_id before) {
     else
         state = &pool->pages[pool->touched_count++];
     state->holders = 1;
+    state->changed_at = ++pool->clock;
     pool->held_count++;
     prefix_index_begin(pool->index, page_number(pool, state), before);
     return page_number(pool, state);
@@ -262,8 +260,15 @@ void cache_append(cache *pool, page_table *table, const int32_t *tokens, int32_t
 }
 
 void cache_release(cache *pool, page_table *table) {
-    for (; table->run_count > 0; table->run_count--)
-        last_run(table)->page = page_drop(pool, last_run(table)->page);
+    for (int32_t last = table->run_count - 1; last >= 0; last--) {
+        int32_t page = table->runs[last].page;
+        int32_t heir = page_drop(pool, page);
+        // Both sides of a cut can be in one page.
+        for (int32_t i = last; heir != page && i < table->run_count; i++)
+            if (table->runs[i].page == page)
+                table->runs[i].page = heir;
+    }
+    table->run_count = 0;
     table->length = 0;
     table->shifted = false;
 }
@@ -280,22 +285,22 @@ static void take_over(page_table *table, page_table cut) {
     *table = cut;
 }
 
-void cache_cut(cache *pool, page_table *table, int32_t from, int32_t count) {
+void cache_cut(cache *pool, page_table *table, int32_t from, int32_t count, int64_t kept_until) {
     table_cut cut = {from, count, table->length - count};
     page_table left = page_table_cut(table, cut, pool->cut_runs);
     hold_runs(pool, &left);
     while (table->run_count > 0) {
         int32_t page = page_drop(pool, table->runs[--table->run_count].page);
-        // Or a long reply would push everything else out of the cache.
-        if (pool->pages[page].holders == 0 && prefix_index_length(pool->index, page) == 0)
+        if (pool->pages[page].holders == 0 && pool->pages[page].changed_at > kept_until)
             page_evict(pool, page);
     }
     take_over(table, left);
 }
 
-bool cache_splice(cache *pool, page_table *table, const page_table *source, table_cut cut) {
+bool cache_splice(cache *pool, page_table *table, const page_table *source, table_cut cut,
+                  int32_t gap_pages) {
     page_table left = page_table_cut(source, cut, pool->cut_runs);
-    if (page_table_gaps(&left, pool->page_tokens) > MAX_SPLICED_GAP_PAGES * pool->page_tokens ||
+    if (page_table_gaps(&left, pool->page_tokens) > gap_pages * pool->page_tokens ||
         last_run(&left)->offset > MAX_SPLICED_OFFSET)
         return false;
     hold_runs(pool, &left);

@@ -12,8 +12,10 @@
 typedef struct cache cache;
 
 enum {
-    CACHE_SPARE_RUNS = 6,    // for the partly used pages on either side of a table's cuts
-    CACHE_MAX_CUT = 1 << 29, // in all, by cache_cut from one table
+    // A cut leaves up to two pages' worth of unused slots: its gaps.
+    CACHE_MAX_GAP_PAGES = 6,                    // after a splice
+    CACHE_SPARE_RUNS = CACHE_MAX_GAP_PAGES + 2, // with those of cache_cut
+    CACHE_MAX_CUT = 1 << 29,                    // in all, by cache_cut from one table
 };
 
 // Its owner gives `items` room for one copy for each table that a step extends.
@@ -45,11 +47,14 @@ void cache_reuse(cache *pool, page_table *table, const int32_t *tokens, int32_t 
 void cache_append(cache *pool, page_table *table, const int32_t *tokens, int32_t length,
                   copy_list *copies);
 
-// Leaves tokens out of a table that is computed to its end. `from` is the same each time.
-void cache_cut(cache *pool, page_table *table, int32_t from, int32_t count);
+// Leaves tokens out of a table that is computed to its end. `from` is the same each time. The pages
+// let go stay reusable only if they were taken by `kept_until` on the cache's clock, so that a long
+// reply does not push everything else out.
+void cache_cut(cache *pool, page_table *table, int32_t from, int32_t count, int64_t kept_until);
 // Makes the table hold what a cut leaves of another, whose pages there must be unchanged. It
-// refuses, and does nothing, if that has too many gaps or has been moved too far.
-bool cache_splice(cache *pool, page_table *table, const page_table *source, table_cut cut);
+// refuses, and does nothing, if that has more than so many pages of gaps or has moved too far.
+bool cache_splice(cache *pool, page_table *table, const page_table *source, table_cut cut,
+                  int32_t gap_pages);
 
 // A written slot keeps its keys and values until its page changes, which the clock counts.
 int64_t cache_clock(const cache *pool);

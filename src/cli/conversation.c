@@ -53,6 +53,9 @@ static brisk_stream *submit(const conversation *history, const turn *next, brisk
     brisk_request_init(history->engine, &request, sizeof request);
     request.chat = chat;
     request.slide = true;
+    char salt[32]; // so that nothing is moved from a conversation that was cleared
+    snprintf(salt, sizeof salt, "cleared %d", history->times_cleared);
+    request.cache_salt = history->times_cleared > 0 ? salt : NULL;
     request.max_tokens = given->max_tokens;
     if (given->temperature >= 0)
         request.temperature = given->temperature;
@@ -129,5 +132,7 @@ void conversation_clear(conversation *history) {
     for (size_t i = 0; i < history->turn_count; i++)
         turn_free(&history->turns[i]);
     free(history->turns);
-    *history = (conversation){.engine = history->engine, .given = history->given};
+    *history = (conversation){.engine = history->engine,
+                              .given = history->given,
+                              .times_cleared = history->times_cleared + 1};
 }

@@ -16,6 +16,7 @@ typedef struct conversation {
     turn *turns;
     size_t turn_count;
     size_t turn_capacity;
+    int times_cleared;
 } conversation;
 
 // Prints the answer as it comes, dropping the oldest turns if it needs the room. An interrupt ends

@@ -1,5 +1,5 @@
 // A prompt that leaves too little room for its reply is cut to one slide short of the context. A
-// reply that slides leaves at least that much in the cache, so the next turn finds all it keeps.
+// reply that slides leaves at least that much in the cache, so a prompt that includes it is found.
 #include "engine/prompt_fit.h"
 
 #include <stdlib.h>
@@ -84,10 +84,10 @@ static void set_slide(const fitting *job, size_t keep) {
 // The most tokens that the prompt should have.
 static size_t target_length(const fitting *job) {
     slide_rule slide = job->out->slide;
-    int32_t room = MIN(slide.discard, (job->context - slide.keep) / 2);
+    int32_t room = MAX(MIN(slide.discard, (job->context - slide.keep) / 2), 1);
     int32_t wanted = job->given->max_tokens < 0 ? room : MIN(job->given->max_tokens, room);
     bool fits = job->whole_count + wanted <= (size_t)job->context;
-    return fits || room == 0 ? job->whole_count : (size_t)(job->context - room);
+    return fits ? job->whole_count : (size_t)(job->context - room);
 }
 
 // An exact count is followed where it makes the prompt fit.
@@ -196,6 +196,14 @@ static void set_token_limit(const fitting *job) {
         out->slide.discard = 0;
 }
 
+// Whatever the cache has for a first question came from another conversation.
+static bool opens_a_chat(const brisk_request *given) {
+    for (size_t i = 0; given->chat && i < given->chat->count; i++)
+        if (given->chat->messages[i].role == CHAT_ASSISTANT)
+            return false;
+    return given->chat != NULL;
+}
+
 bool prompt_fit(const model *loaded, int32_t context, const brisk_request *given,
                 fitted_prompt *out, brisk_error *error) {
     *out = (fitted_prompt){0};
@@ -218,7 +226,7 @@ bool prompt_fit(const model *loaded, int32_t context, const brisk_request *given
         return refuse_overflow(&job, field, slides);
     out->dropped_tokens = (int32_t)(job.whole_count - out->tokens.count);
     out->slide.min_moved = given->min_moved_tokens;
-    if (slides && given->min_moved_tokens == 0)
+    if (slides && given->min_moved_tokens == 0 && !opens_a_chat(given))
         out->slide.min_moved = DEFAULT_MIN_MOVED;
     set_token_limit(&job);
     return true;

@@ -39,6 +39,7 @@ typedef struct sequence {
     TAILQ_ENTRY(sequence) link;
     page_table table;
     bool pinned;
+    int64_t first_slid_at; // on the cache's clock
     int32_t step_rows;
     int32_t times_overtaken;
 } sequence;

@@ -7,6 +7,7 @@
 
 // A chat's turns each leave a trail over the same pages, so trails need more room than the pool.
 enum { TRAIL_TOKENS_PER_SLOT = 4 };
+enum { LATE_CUT_GAP_PAGES = 2 };
 
 struct slider {
     cache *pool;
@@ -55,14 +56,28 @@ bool slider_prepare(slider *self, sequence *line) {
     return line->pinned;
 }
 
+// Some templates rewrite the last turn each time. Such late cuts save little, so they must leave
+// room for the gaps of the one that drops old turns. Without the cut, the start still serves.
+static bool splice(slider *self, sequence *line, trail_match found, int32_t least) {
+    table_cut cut = found.cut;
+    bool late = cut.count > 0 && cut.from - line->slide.keep > cut.length - cut.from;
+    if (cache_splice(self->pool, &line->table, found.source, cut,
+                     late ? LATE_CUT_GAP_PAGES : CACHE_MAX_GAP_PAGES))
+        return true;
+    table_cut start = {.from = cut.from, .length = cut.from};
+    return start.length >= least &&
+           cache_splice(self->pool, &line->table, found.source, start, CACHE_MAX_GAP_PAGES);
+}
+
 void slider_move(slider *self, sequence *line) {
     if (line->slide.min_moved == 0 || line->recompute || line->computed_rows > 0 ||
         !(line->pinned || can_pin(self, line)))
         return;
     int32_t exact = line->table.length;
-    trail_match found = trails_find(self->history, line->table.root, line->tokens, line->length - 1,
-                                    exact + MIN(line->slide.min_moved, line->length));
-    if (!found.source || !cache_splice(self->pool, &line->table, found.source, found.cut))
+    int32_t least = exact + MIN(line->slide.min_moved, line->length);
+    trail_match found =
+        trails_find(self->history, line->table.root, line->tokens, line->length - 1, least);
+    if (!found.source || !splice(self, line, found, least))
         return;
     line->moved_tokens = line->table.length - exact;
     if (!line->pinned)
@@ -72,7 +87,11 @@ void slider_move(slider *self, sequence *line) {
 void slider_cut(slider *self, sequence *line) {
     int32_t keep = line->slide.keep;
     int32_t discard = line->slide.discard;
-    cache_cut(self->pool, &line->table, keep, discard);
+    if (line->shifted_tokens == 0) { // the prompt may come again, without this reply
+        slider_remember(self, line);
+        line->first_slid_at = cache_clock(self->pool);
+    }
+    cache_cut(self->pool, &line->table, keep, discard, line->first_slid_at);
     line->length -= discard;
     memmove(line->tokens + keep, line->tokens + keep + discard,
             (line->length - keep) * sizeof *line->tokens);

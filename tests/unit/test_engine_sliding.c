@@ -59,6 +59,36 @@ static void only_the_last_turn_is_never_dropped(void **state) {
     assert_contains(got.error.message, "last turn");
 }
 
+static void turns_go_even_if_the_instructions_leave_no_room_to_slide(void **state) {
+    brisk_chat *chat = brisk_chat_new();
+    char text[CONTEXT];
+    memset(text, 'x', sizeof text);
+    assert_true(brisk_chat_add(chat, "system", text, CONTEXT - 12, NULL));
+    for (int i = 0; i < 3; i++)
+        assert_true(brisk_chat_add(chat, i == 1 ? "assistant" : "user", "12345", 5, NULL));
+    brisk_request request = text_request(*state, "", -1);
+    request.text = NULL;
+    request.chat = chat;
+    request.slide = true;
+    transcript_run(&got, *state, &request);
+    assert_int_equal(got.usage.dropped_messages, 2);
+    assert_int_equal(got.usage.prompt_tokens + got.usage.generated_tokens, CONTEXT);
+    brisk_chat_free(chat);
+}
+
+static void a_first_question_takes_nothing_from_another_chat(void **state) {
+    run_chat(&got, *state, "aAb", true);
+    brisk_chat *chat = brisk_chat_new();
+    assert_true(brisk_chat_add(chat, "user", "bbbbbbbbbbbbbbbbbbbb", MESSAGE_BYTES, NULL));
+    brisk_request request = text_request(*state, "", 1);
+    request.text = NULL;
+    request.chat = chat;
+    request.slide = true;
+    transcript_run(&got, *state, &request);
+    assert_int_equal(got.usage.cached_tokens, OPENING);
+    brisk_chat_free(chat);
+}
+
 static brisk_request raw_request(brisk_engine *engine, int32_t *tokens, int32_t count) {
     for (int32_t i = 0; i < count; i++)
         tokens[i] = 3 + i;
@@ -142,6 +172,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         SMALL_ENGINE_TEST(a_chat_loses_its_oldest_whole_turns),
         SMALL_ENGINE_TEST(only_the_last_turn_is_never_dropped),
+        SMALL_ENGINE_TEST(turns_go_even_if_the_instructions_leave_no_room_to_slide),
+        SMALL_ENGINE_TEST(a_first_question_takes_nothing_from_another_chat),
         SMALL_ENGINE_TEST(a_raw_prompt_keeps_its_start_and_says_where_it_left_the_cache),
         SMALL_ENGINE_TEST(keeping_nearly_everything_slides_nothing),
         SMALL_ENGINE_TEST(a_reply_runs_for_four_contexts_and_computes_each_token_once),

@@ -192,6 +192,71 @@ static void a_long_chat_computes_each_token_once(void **state) {
     world_close(self);
 }
 
+// Each turn's prompt ends with tokens that later prompts leave out, as an empty think block is.
+static void a_template_that_rewrites_the_last_turn_never_costs_the_history(void **state) {
+    (void)state;
+    enum { HEAD = 5, TURN = 12, BLOCK = 3, REPLY = 7, KEPT_TURNS = 17 };
+    world *self = world_open(256, 60, 4);
+    int32_t prompt[LONGEST];
+    for (int32_t turns = 1; turns <= 200; turns++) {
+        int32_t length = 0;
+        for (; length < HEAD; length++)
+            prompt[length] = length;
+        for (int32_t turn = MAX(turns - KEPT_TURNS, 0) / 5 * 5; turn < turns; turn++) {
+            for (int32_t i = 0; i < TURN - 1; i++) {
+                for (int32_t j = 0; turn == turns - 1 && i == TURN - REPLY && j < BLOCK; j++)
+                    prompt[length++] = 50 + j;
+                prompt[length++] = 100 + turn * TURN + i;
+            }
+        }
+        client *next = submit(self, prompt, length, 1, (slide_rule){.keep = HEAD, .min_moved = 4});
+        run_until_idle(self);
+        assert_in_range(next->line.computed_rows, 1, TURN + BLOCK + REPLY);
+    }
+    world_close(self);
+}
+
+static void a_prompt_is_still_cached_after_its_reply_has_slid(void **state) {
+    (void)state;
+    world *self = world_open(128, 40, 8);
+    submit_range(self, 0, 0, 120, exact);
+    run_until_idle(self);
+    client *first = submit_range(self, 4, 70, 170, moving);
+    run_until_idle(self);
+    slide_rule sliding = {.keep = 4, .discard = 30, .min_moved = 16};
+    submit(self, first->line.tokens, first->line.length, 600, sliding);
+    run_until_idle(self);
+    client *again = submit_range(self, 4, 70, 170, moving);
+    run_until_idle(self);
+    assert_int_equal(again->line.computed_rows, 1);
+    world_close(self);
+}
+
+// The page gives way to an equal one, and then goes to another tenant.
+static void both_sides_of_a_cut_follow_their_page_to_its_twin(void **state) {
+    (void)state;
+    world *self = world_open(128, 40, 32);
+    submit_range(self, 0, 0, 60, exact);
+    run_until_idle(self);
+    client *cut = submit_range(self, 5, 25, 61, moving);
+    cut->tokens_wanted = 2;
+    run_step(self);
+    scheduler_pause(self->queue, &cut->line);
+    client *twin = submit_range(self, 0, 0, 60, exact);
+    twin->line.recompute = true;
+    twin->tokens_wanted = 2;
+    while (twin->tokens_wanted == 2)
+        run_step(self);
+    scheduler_remove(self->queue, &cut->line);
+    scheduler_remove(self->queue, &twin->line);
+    submit_range(self, 0, 100, 190, exact)->line.table.root = UINT64_C(1) << 63;
+    run_until_idle(self);
+    client *again = submit_range(self, 5, 25, 62, moving);
+    run_until_idle(self);
+    assert_true(again->approximate);
+    world_close(self);
+}
+
 static void a_long_reply_evicts_nothing_that_others_can_use(void **state) {
     (void)state;
     world *self = world_open(64, 16, 8);
@@ -310,6 +375,9 @@ int main(void) {
         cmocka_unit_test(a_prompt_with_a_stretch_cut_out_computes_only_what_is_new),
         cmocka_unit_test(moved_tokens_go_only_to_those_who_ask_and_share_the_salt),
         cmocka_unit_test(a_long_chat_computes_each_token_once),
+        cmocka_unit_test(a_template_that_rewrites_the_last_turn_never_costs_the_history),
+        cmocka_unit_test(a_prompt_is_still_cached_after_its_reply_has_slid),
+        cmocka_unit_test(both_sides_of_a_cut_follow_their_page_to_its_twin),
         cmocka_unit_test(a_long_reply_evicts_nothing_that_others_can_use),
         cmocka_unit_test(a_paused_shifted_sequence_keeps_its_pages_and_others_wait),
         cmocka_unit_test(random_arrivals_cancels_pauses_and_shifts_change_no_output),
