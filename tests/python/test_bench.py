@@ -9,6 +9,7 @@ import signal
 import statistics
 import subprocess
 import threading
+from contextlib import suppress
 from datetime import datetime
 from html.parser import HTMLParser
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -181,7 +182,8 @@ class MockHandler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append((self.path, self.headers["Authorization"], body))
-        self.answer(*self.server.reply(body))
+        with suppress(ConnectionError):  # the benchmark may have given up
+            self.answer(*self.server.reply(body))
 
     def log_message(self, *arguments):
         pass
