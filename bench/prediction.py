@@ -42,7 +42,7 @@ def likwid_bandwidth(threads: int) -> float:
 def compare_bandwidth(args: argparse.Namespace) -> bool:
     pairs = [
         (doctor(args)["memory"]["read_bytes_per_second"], likwid_bandwidth(args.threads))
-        for _ in range(args.rounds)
+        for _ in range(args.bandwidth_rounds)
     ]
     ours, theirs = (statistics.median(side) for side in zip(*pairs, strict=True))
     print(f"| Threads | brisk, GB/s | likwid-bench {likwid_kernel()}, GB/s | Difference |")
@@ -72,10 +72,11 @@ def main() -> None:
     parser.add_argument("models", nargs="*", type=Path)
     parser.add_argument("--brisk", default="build/brisk")
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=3, help="for each model")
+    parser.add_argument("--bandwidth-rounds", type=int, default=21, help="0 skips that check")
     args = parser.parse_args()
 
-    agreed = [compare_bandwidth(args)]
+    agreed = [compare_bandwidth(args)] if args.bandwidth_rounds else []
     if args.models:
         print(
             "| Model | Decode, predicted | Measured | Miss | Prefill, predicted | Measured | Miss |"

@@ -15,6 +15,7 @@ static const double TICK_SECONDS = 0.25;
 static const double STRETCH_SECONDS = 1.5; // in the model
 static const double PROBE_SECONDS = 0.04;
 static const double FAR_BELOW = 0.6; // of the predicted speed
+static const double MOST_WITHHELD = 0.95;
 
 // Stretches in a row after which the system's counters must do, in a server too busy to probe.
 enum { PATIENCE = 6 };
@@ -23,8 +24,9 @@ typedef struct stretch {
     int64_t steps;
     int64_t rows;
     double seconds;
-    int32_t depth; // that no sequence went beyond
-    finding cause; // the worst
+    int32_t depth;   // that no sequence went beyond
+    double withheld; // the share of CPU time that the system counted as lost
+    finding cause;   // the worst
 } stretch;
 
 struct speed_watch {
@@ -114,6 +116,7 @@ static void judge_suspect(speed_watch *watch) {
     stretch *work = &watch->suspect;
     double share =
         predict_steps(&watch->rates, work->steps, work->rows, work->depth) / work->seconds;
+    share = MIN(share, 1 - work->withheld); // what slows the engine may have slowed the probes
     log_debug("speed is %.0f%% of the prediction; %s", 100 * share, work->cause.message);
     watch->has_warned = share < FAR_BELOW;
     if (watch->has_warned)
@@ -148,6 +151,7 @@ static void end_stretch(speed_watch *watch) {
     const brisk_info *info = brisk_engine_info(watch->engine);
     findings causes = {0};
     check_load(&causes, &load, &watch->cpus, info->threads, work.seconds);
+    work.withheld = MIN(causes.items[0].loss, MOST_WITHHELD);
     // A prompt's rows may each wait for an embedding.
     if (load.major_faults > 2 * (double)work.rows)
         check_paging(&causes, &load, work.steps);

@@ -178,8 +178,8 @@ def test_the_server_warns_once_of_a_hog(brisk, real_model):
 
     def is_warned():
         work_for(1.8)
-        time.sleep(0.5)  # it probes only when idle
-        wait_until(lambda: warnings() or server.is_idle())
+        with suppress(AssertionError):
+            wait_until(warnings, patience=8)  # it probes only when idle
         return warnings()
 
     command = ["taskset", "-c", CPUS[-1], brisk, "serve", real_model, "--port", 0]
