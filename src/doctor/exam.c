@@ -127,6 +127,8 @@ static bool examine_model(const exam_request *request, const system_load *probes
                           brisk_error *error) {
     brisk_options options = request->engine;
     options.cache_dir = NULL; // the trial's prompts are not worth keeping
+    options.device = "cpu";   // a GPU that cannot be used is a finding of its own
+    options.gpu_layers = 0;
     brisk_error failure = {0};
     brisk_engine *engine = brisk_engine_open(request->model, &options, &failure);
     if (engine) {

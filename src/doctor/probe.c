@@ -53,7 +53,7 @@ enum {
     MOST_BYTES = 1 << 30, // far more than a cache holds
     SLICE_BYTES = 1 << 20,
     THREAD_SLICES = 32, // in a pass
-    STREAMS = 4,        // runs of addresses that a thread reads side by side
+    STREAMS = 2,        // runs of addresses that a thread reads side by side
     CACHE_LINE = 64,
     PAGE_BYTES = 4096,
     PREFETCH_BYTES = 2048,
