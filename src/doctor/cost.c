@@ -38,11 +38,11 @@ static void add_attention(const attend_op *attend, const backend_config *config,
     cost->bytes += shape.streams * keys * attend->kv_heads * attend->head_size * value_bytes;
 }
 
-step_cost cost_of_step(const plan *model, const backend_config *config, step_shape shape) {
+step_cost cost_of_step(const plan *forward, const backend_config *config, step_shape shape) {
     step_cost cost = {0};
     double rows = (double)shape.streams * shape.tokens;
-    const op *end = model->ops + model->op_count;
-    for (const op *next = model->ops; next < end; next++) {
+    const op *end = forward->ops + forward->op_count;
+    for (const op *next = forward->ops; next < end; next++) {
         if (next->kind == OP_PROJECT)
             cost.weight_bytes += add_products(&next->project, rows, &cost);
         else if (next->kind == OP_ATTEND)
@@ -52,7 +52,7 @@ step_cost cost_of_step(const plan *model, const backend_config *config, step_sha
             rows = shape.streams;
     }
     backend_memory memory;
-    if (cpu_backend.estimate(model, config, &memory, NULL))
+    if (cpu_backend.estimate(forward, config, &memory, NULL))
         cost.weight_bytes = (double)memory.weights;
     cost.bytes += cost.weight_bytes;
     return cost;

@@ -22,6 +22,6 @@ typedef struct step_cost {
 } step_cost;
 
 // On the CPU backend.
-step_cost cost_of_step(const plan *model, const backend_config *config, step_shape shape);
+step_cost cost_of_step(const plan *forward, const backend_config *config, step_shape shape);
 // Any thread may call it.
 step_cost cost_of_engine_step(const brisk_engine *engine, step_shape shape);

@@ -4,8 +4,8 @@
 
 static const step_shape ONE_TOKEN = {.streams = 1, .tokens = 1};
 
-static const attend_op *first_attention(const plan *model) {
-    for (const op *next = model->ops; next < model->ops + model->op_count; next++)
+static const attend_op *first_attention(const plan *forward) {
+    for (const op *next = forward->ops; next < forward->ops + forward->op_count; next++)
         if (next->kind == OP_ATTEND)
             return &next->attend;
     return NULL;
