@@ -9,7 +9,6 @@
 #include "bench/measure.h"
 #include "cli/commands.h"
 #include "doctor/probe.h"
-#include "engine/device.h"
 #include "engine/engine.h"
 #include "store/hub.h"
 
@@ -86,9 +85,7 @@ static bench_figure probe_memory_rate(int threads) {
 
 static bool measure_model(const settings *given, bench_report *report, brisk_error *error) {
     const bench_options *options = &given->bench;
-    brisk_engine *engine = device_check(given->device, given->gpu_layers, error)
-                               ? open_timed(given, report, error)
-                               : NULL;
+    brisk_engine *engine = open_timed(given, report, error);
     if (!engine)
         return false;
     const brisk_info *info = brisk_engine_info(engine);

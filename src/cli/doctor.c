@@ -3,10 +3,7 @@
 #include "cli/doctor_report.h"
 
 bool command_doctor(const settings *given, brisk_error *error) {
-    exam_request request = {.model = given->model,
-                            .engine = given->engine,
-                            .device = given->device,
-                            .gpu_layers = given->gpu_layers};
+    exam_request request = {.model = given->model, .engine = given->engine};
     exam result;
     if (!exam_run(&request, &result, error))
         return false;

@@ -113,9 +113,9 @@ static const option options[] = {
     {OPTIONS_SERVER | OPTIONS_CHAT, {"--cache-dir-size"}, "SIZE", "the most that it holds, as 500M or 20G [8G]",
      INTO(engine.cache_dir_bytes), .max = 0x1p60, .store = store_size},
     {OPTIONS_ENGINE, {"-d", "--device"}, "NAME", "auto, cpu, or gpu (also cuda) [auto]",
-     INTO(device), ONE_OF("auto", "cpu", "cuda", "gpu")},
+     INTO(engine.device), ONE_OF("auto", "cpu", "cuda", "gpu")},
     {OPTIONS_ENGINE, {"-ngl", "--n-gpu-layers", "--gpu-layers"}, "N", "layers on the GPU, or all [auto]",
-     INTO(gpu_layers), .min = -1, .max = INT32_MAX, .store = store_layers},
+     INTO(engine.gpu_layers), .min = -1, .max = INT32_MAX, .store = store_layers},
     {OPTIONS_ENGINE, {"--kernels"}, "NAME", "a kernel set, such as avx2 or scalar [the fastest]",
      INTO(engine.kernels)},
 

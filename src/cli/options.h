@@ -29,8 +29,6 @@ typedef struct settings {
     bool verbose;
 
     brisk_options engine;
-    const char *device; // "auto", "cpu", "cuda" or "gpu"; NULL if not given
-    int32_t gpu_layers; // 0 leaves it to brisk; -1 for all
 
     const char *host;
     int32_t port;

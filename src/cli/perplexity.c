@@ -1,5 +1,6 @@
 // brisk perplexity: how well a model predicts a text, alone or beside a reference.
 #include "eval/perplexity.h"
+#include "engine/device.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -80,6 +81,8 @@ bool command_perplexity(const settings *given, brisk_error *error) {
     if (!given->text_file)
         return error_field(error, "-f", "perplexity needs a text to score: -f FILE");
     const brisk_options *engine = &given->engine;
+    if (!device_check(engine->device, engine->gpu_layers, error))
+        return false;
     double last_logged = clock_seconds();
     perplexity_options options = {
         .window_tokens = engine->context_tokens ? engine->context_tokens : USUAL_WINDOW_TOKENS,

@@ -147,7 +147,7 @@ bool exam_run(const exam_request *request, exam *out, brisk_error *error) {
     *out = (exam){0};
     device_choice choice;
     system_load load;
-    if (!device_parse(request->device, &choice, error) || !survey(request, out, error) ||
+    if (!device_parse(request->engine.device, &choice, error) || !survey(request, out, error) ||
         !probe_machine(out, &load, error) ||
         (request->model && !examine_model(request, &load, out, error)))
         return false;
@@ -156,6 +156,6 @@ bool exam_run(const exam_request *request, exam *out, brisk_error *error) {
     // Last, since starting the driver takes address space that serving would not.
     out->gpus = gpu_list("");
     out->cuda = cuda_state_probe(&out->gpus);
-    check_gpus(&out->found, &out->gpus, &out->cuda, choice, request->gpu_layers);
+    check_gpus(&out->found, &out->gpus, &out->cuda, choice, request->engine.gpu_layers);
     return true;
 }

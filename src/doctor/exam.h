@@ -9,8 +9,6 @@
 typedef struct exam_request {
     const char *model; // or NULL
     brisk_options engine;
-    const char *device;
-    int32_t gpu_layers;
 } exam_request;
 
 // Speeds are in tokens a second.

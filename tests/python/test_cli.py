@@ -240,3 +240,20 @@ def test_chat_survives_a_question_that_cannot_fit(brisk, endless_model):
         shown = terminal.await_prompt()
         assert "context length is 256" in shown
         assert "dropped the" not in shown
+
+
+@pytest.mark.parametrize("command", [["serve"], ["run", "hi"], ["perplexity", "-f", "none.txt"]])
+def test_asking_for_a_gpu_that_cannot_be_used_is_an_error(brisk, tiny_model, command):
+    arguments = [brisk, command[0], tiny_model, *command[1:], "--device", "cuda"]
+    done = subprocess.run(arguments, capture_output=True, text=True, timeout=60, check=False)
+    assert done.returncode == 1
+    assert "GPU" in done.stderr
+
+
+def test_gpu_layers_run_on_the_cpu_with_a_warning(brisk, tiny_model):
+    arguments = [brisk, "run", tiny_model, "hi", "-n", "2", "-q", "-ngl", "33"]
+    done = subprocess.run(
+        arguments, stdin=subprocess.DEVNULL, capture_output=True, timeout=60, check=True
+    )
+    assert b"warning" in done.stderr
+    assert b"CPU" in done.stderr
