@@ -4,6 +4,8 @@
 
 #include "backend/cpu/kernel/vector.h"
 
+enum { FLOAT_PREFETCH_SHARE = 4 }; // bytes for each column of a full tile
+
 ALWAYS_INLINE int float_bytes(layout_id id) {
     return id == LAYOUT_F16 || id == LAYOUT_BF16 ? 2 : 4;
 }
@@ -31,12 +33,23 @@ typedef struct float_tile {
     const uint8_t *ahead; // weights to prefetch meanwhile
 } float_tile;
 
+// Full tiles are slow enough to fetch the next block a share at a time, and the next tile's inputs.
+ALWAYS_INLINE void prefetch_for_column(int tokens, const float_tile *work, ptrdiff_t column,
+                                       int column_bytes) {
+    if (tokens < FLOAT_TOKENS) {
+        prefetch(work->ahead + column * column_bytes, column_bytes);
+        return;
+    }
+    prefetch_far(work->ahead + column * FLOAT_PREFETCH_SHARE, 1);
+    __builtin_prefetch((const uint8_t *)(work->inputs + tokens) + column * tokens * sizeof(float));
+}
+
 // Multiplies the block with the next `tokens` tokens, and moves on past them.
 ALWAYS_INLINE void run_float_tile(layout_id id, int tokens, float_tile *work) {
     int column_bytes = float_bytes(id) * STRIP_ROWS;
     floats parts[FLOAT_TOKENS][STRIP_VECTORS] = {0};
     KEEP_ROLLED for (ptrdiff_t column = 0; column < work->columns; column++) {
-        prefetch(work->ahead + column * column_bytes, column_bytes);
+        prefetch_for_column(tokens, work, column, column_bytes);
         floats weights[STRIP_VECTORS];
         UNROLL for (int v = 0; v < STRIP_VECTORS; v++) {
             weights[v] =
@@ -67,11 +80,14 @@ ALWAYS_INLINE void multiply_floats(layout_id id, const strip_product *product) {
             .inputs = (const float_block *)product->inputs + block * product->input_stride,
             .totals = (void *)product->results,
         };
-        work.ahead = work.block + product->prefetch_lead;
+        work.ahead = work.block + block_size;
         int left = product->token_count;
         KEEP_ROLLED for (; left >= FLOAT_TOKENS; left -= FLOAT_TOKENS) {
             run_float_tile(id, FLOAT_TOKENS, &work);
+            work.ahead =
+                MIN(work.ahead + work.columns * FLOAT_PREFETCH_SHARE, work.block + 2 * block_size);
         }
+        work.ahead = work.block + product->prefetch_lead;
         UNROLL for (int bit = 3; bit >= 0; bit--) {
             if (1 << bit < FLOAT_TOKENS && left & 1 << bit)
                 run_float_tile(id, 1 << bit, &work);
