@@ -42,8 +42,8 @@ static void build_plan(model *loaded, model_settings *source) {
 
 static bool read_weights(model *loaded, brisk_error *error) {
     brisk_error failure = {0};
-    model_settings source = {.files = loaded->files, .error = &failure};
-    if (!store_read_json(loaded->files, "config.json", &source.json, error))
+    model_settings source = {.files = loaded->files, .json_file = "config.json", .error = &failure};
+    if (!store_read_json(loaded->files, source.json_file, &source.json, error))
         return false;
     if (!source.json && !settings_are_gguf(&source))
         settings_fail(&source, "config.json is missing; download the whole model again");

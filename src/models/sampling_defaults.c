@@ -15,8 +15,9 @@ static double read_advice(model_settings source, const char *gguf, const char *j
 }
 
 bool sampling_defaults_read(store *files, sampling_defaults *out, brisk_error *error) {
-    model_settings source = {.files = files, .prefix = "general.sampling"};
-    if (!store_read_json(files, "generation_config.json", &source.json, error))
+    model_settings source = {
+        .files = files, .prefix = "general.sampling", .json_file = "generation_config.json"};
+    if (!store_read_json(files, source.json_file, &source.json, error))
         return false;
     *out = (sampling_defaults){
         .temperature = (float)read_advice(source, "temp", "temperature", 0, 100),

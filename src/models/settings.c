@@ -49,8 +49,8 @@ static void reject(const model_settings *source, setting name, const char *probl
         settings_fail(source, "%s.%s %s; download or convert the model again", source->prefix,
                       name.gguf, problem);
     else
-        settings_fail(source, "\"%s\" in config.json %s; correct it or download the model again",
-                      name.json, problem);
+        settings_fail(source, "\"%s\" in %s %s; correct it or download the model again", name.json,
+                      source->json_file, problem);
 }
 
 // Returns whether the setting is there. One of another kind reads as NaN.

@@ -16,7 +16,8 @@ typedef struct model_settings {
     store *files;
     const char *prefix; // of GGUF keys, without the dot
     json_object *json;
-    brisk_error *error; // never NULL, and starts as BRISK_OK
+    const char *json_file; // where that came from
+    brisk_error *error;    // never NULL, and starts as BRISK_OK
 } model_settings;
 
 // As a fallback, makes a missing setting a failure.

@@ -22,9 +22,10 @@ def open_model(build_dir):
 
 @pytest.fixture
 def describe(open_model):
-    def run(path):
+    def run(path, warning=""):
         result = open_model(path)
-        assert (result.returncode, result.stderr) == (0, "")
+        assert (result.returncode, bool(result.stderr)) == (0, bool(warning))
+        assert warning in result.stderr
         return json.loads(result.stdout)
 
     return run
@@ -80,11 +81,12 @@ def test_sampling_defaults(describe, tmp_path):
     assert describe(write_folder(tmp_path))["sampling"] == [-1] * 5
     advice = {"temperature": 0.6, "top_k": 20, "top_p": 7, "repetition_penalty": 1.05}
     (tmp_path / "generation_config.json").write_text(json.dumps(advice))
-    assert describe(tmp_path)["sampling"] == [0.6, 20, -1, -1, 1.05]
+    warning = '"top_p" in generation_config.json must be'
+    assert describe(tmp_path, warning)["sampling"] == [0.6, 20, -1, -1, 1.05]
     advice = {"temp": 0.5, "top_k": "many", "top_p": 0.9, "min_p": 0.0}
     metadata = {f"general.sampling.{key}": value for key, value in advice.items()}
     path = write_gguf(tmp_path / "model.gguf", metadata=metadata)
-    assert describe(path)["sampling"] == [0.5, -1, 0.9, 0, -1]
+    assert describe(path, "general.sampling.top_k")["sampling"] == [0.5, -1, 0.9, 0, -1]
 
 
 @pytest.mark.parametrize(

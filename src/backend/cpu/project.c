@@ -131,6 +131,7 @@ static void assign_inputs(projection *job) {
         while (same < m && !same_form(&job->forms[same], &job->forms[m]))
             same++;
         job->prepares[m] = same == m;
+        // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): job is initialised whole
         job->inputs[m] = same == m ? free_scratch : job->inputs[same];
         if (same == m)
             free_scratch += inputs_size(weights, cpu->row_count);
