@@ -23,7 +23,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # Optimisation does not depend on the build type: no option may produce a slow brisk.
 # Contraction is off because a multiply-add fused in one loop and not in another changes bits.
 add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wvla
-                    -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wno-format-nonliteral)
+                    -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wno-format-nonliteral
+                    -Wno-missing-field-initializers)
 add_compile_definitions(_GNU_SOURCE BRISK_VERSION="${PROJECT_VERSION}")
 if(BRISK_WERROR)
   add_compile_options(-Werror)
@@ -47,6 +48,7 @@ file(GLOB_RECURSE app_sources CONFIGURE_DEPENDS
      src/bench/*.c src/doctor/*.c src/server/*.c src/cli/*.c)
 list(REMOVE_ITEM core_sources ${app_sources} "")
 include(cmake/kernels.cmake)
+include(cmake/cuda.cmake)
 
 set(core_libraries PkgConfig::CORE_DEPS Threads::Threads m ${CMAKE_DL_LIBS})
 add_library(brisk_objects OBJECT ${core_sources})

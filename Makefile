@@ -11,7 +11,8 @@ PYTEST_ARGS :=
 QUANT := $(if $(filter file,$(origin MODEL)),--quant Q8_0)
 
 VENV := .venv
-C_FILES = $(shell find $(wildcard include src tests bench examples) -name '*.[ch]')
+C_FILES = $(shell find $(wildcard include src tests bench examples) -name '*.[ch]' -o -name '*.cu' \
+            -o -name '*.cuh')
 TYPED_PYTHON = $(shell find $(wildcard tests bench examples scripts) -name '*.py' \
                  ! -name 'test_*.py' ! -name conftest.py)
 CONFIGURE = cmake -S . -B $(BUILD) -G Ninja $(CMAKE_ARGS)
@@ -21,7 +22,7 @@ CONFIGURE_ARM = $(CONFIGURE_CHECKER) -B $(BUILD)-arm -DCMAKE_SYSTEM_NAME=Linux \
                 -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_C_COMPILER_TARGET=aarch64-linux-gnu
 TIDY = clang-tidy --quiet --extra-arg=-fno-caret-diagnostics
 
-.PHONY: all run test test-emulated lint format clean
+.PHONY: all run test test-emulated check-gpu lint format clean
 .NOTPARALLEL:
 
 all:
@@ -51,6 +52,13 @@ test-emulated:
 	$(CONFIGURE_ARM)
 	cmake --build $(BUILD)-arm
 	qemu-aarch64 -cpu max $(BUILD)-arm/check_kernels neon neon-dotprod neon-i8mm
+
+# On a machine with an NVIDIA GPU: checks the backend there, and times it.
+check-gpu:
+	@scripts/packages install build test
+	$(CONFIGURE) -DBRISK_TESTS=ON
+	cmake --build $(BUILD) --target test_cuda gpu_speed
+	tests/gpu/check $(BUILD)
 
 lint:
 	@scripts/packages install build test lint emulate

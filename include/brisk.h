@@ -79,7 +79,7 @@ typedef struct brisk_options {
     bool context_shift;      // the default for every request's `slide`
     const char *cache_dir;   // keeps computed prompts there, across restarts
     int64_t cache_dir_bytes; // the most that it may hold
-    int32_t gpu_layers;      // -1 for all; with no usable GPU, a warning
+    int32_t gpu_layers;      // the most to put on a GPU; with none usable, a warning
     const char *device;      // "cpu", or "cuda", which fails unless a GPU can be used
 } brisk_options;
 
@@ -119,6 +119,7 @@ typedef struct brisk_stats {
     int64_t rows;           // tokens computed, of prompts and replies
     double forward_seconds; // in the model
     double host_seconds;    // in the rest of the steps: scheduling, sampling and making events
+    bool device_lost;       // the GPU has failed, and so will every request until a restart
 } brisk_stats;
 
 // Any thread may call it.

@@ -12,6 +12,7 @@ foreach(source ${unit_sources})
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE test_support)
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVICES=)
 endforeach()
 
 # Drivers expose one internal interface each to the Python tests, which hold the oracles.
@@ -28,7 +29,6 @@ add_executable(check_kernels ${checker_sources})
 target_link_libraries(check_kernels PRIVATE brisk_core)
 add_test(NAME check_kernels COMMAND check_kernels)
 
-# In a folder of its own, for a test to put in LD_LIBRARY_PATH.
-add_library(mock_cuda SHARED mocks/libcuda.c)
-set_target_properties(mock_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
-                      LIBRARY_OUTPUT_DIRECTORY mocks)
+if(BRISK_CUDA)
+  add_subdirectory(gpu)
+endif()

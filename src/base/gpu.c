@@ -1,6 +1,5 @@
 #include "base/gpu.h"
 
-#include <dlfcn.h>
 #include <limits.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -89,26 +88,68 @@ const gpu_card *gpu_first_of(const gpu_cards *found, gpu_vendor vendor) {
     return NULL;
 }
 
+static int attribute(const cuda_api *api, int handle, int which) {
+    int value = 0;
+    api->DeviceGetAttribute(&value, which, handle);
+    return value;
+}
+
+static cuda_device describe_device(const cuda_api *api, int ordinal) {
+    cuda_device device = {0};
+    if (api->DeviceGet(&device.handle, ordinal) != CUDA_OK)
+        return device;
+    int handle = device.handle;
+    size_t memory = 0;
+    api->DeviceGetName(device.name, sizeof device.name - 1, handle);
+    api->DeviceTotalMem(&memory, handle);
+    device.memory = memory;
+    device.capability = 10 * attribute(api, handle, CUDA_CAPABILITY_MAJOR) +
+                        attribute(api, handle, CUDA_CAPABILITY_MINOR);
+    device.processors = attribute(api, handle, CUDA_PROCESSOR_COUNT);
+    device.cycles_per_second =
+        1e3 * attribute(api, handle, CUDA_PROCESSOR_KILOHERTZ) * device.processors;
+    device.bytes_per_second = 2e3 * attribute(api, handle, CUDA_MEMORY_KILOHERTZ) *
+                              attribute(api, handle, CUDA_MEMORY_BUS_BITS) / 8;
+    return device;
+}
+
+static uint64_t merit(const cuda_device *device) {
+    return device->capability >= CUDA_OLDEST_CAPABILITY ? device->memory : 0;
+}
+
+static int read_free_memory(const cuda_api *api, cuda_device *device) {
+    cuda_context *context;
+    int status = api->DevicePrimaryCtxRetain(&context, device->handle);
+    if (status != CUDA_OK)
+        return status;
+    size_t unused = 0, total;
+    status = api->CtxSetCurrent(context);
+    if (status == CUDA_OK)
+        status = api->MemGetInfo(&unused, &total);
+    device->free_memory = unused;
+    api->CtxSetCurrent(NULL);
+    api->DevicePrimaryCtxRelease(device->handle);
+    return status;
+}
+
 cuda_driver cuda_driver_query(void) {
-    cuda_driver driver = {0};
-    // Never closed: a driver that has started has threads of its own.
-    void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-    if (!library)
+    const cuda_api *api = cuda_api_load();
+    cuda_driver driver = {.loaded = api != NULL};
+    if (!api)
         return driver;
-    int (*start)(unsigned) = dlsym(library, "cuInit");
-    int (*get_version)(int *) = dlsym(library, "cuDriverGetVersion");
-    int (*get_count)(int *) = dlsym(library, "cuDeviceGetCount");
-    int (*get_device)(int *, int) = dlsym(library, "cuDeviceGet");
-    int (*get_name)(char *, int, int) = dlsym(library, "cuDeviceGetName");
-    driver.loaded = start && get_version && get_count && get_device && get_name;
-    if (!driver.loaded)
+    api->DriverGetVersion(&driver.version);
+    driver.status = api->Init(0);
+    if (!api->complete)
+        driver.version = MIN(driver.version, CUDA_OLDEST_VERSION - 10);
+    if (driver.status != CUDA_OK || driver.version < CUDA_OLDEST_VERSION)
         return driver;
-    get_version(&driver.version);
-    driver.status = start(0);
-    if (driver.status == CUDA_OK)
-        driver.status = get_count(&driver.device_count);
-    int device;
-    if (driver.device_count > 0 && get_device(&device, 0) == CUDA_OK)
-        get_name(driver.first_device, sizeof driver.first_device - 1, device);
+    driver.status = api->DeviceGetCount(&driver.device_count);
+    for (int ordinal = 0; ordinal < driver.device_count; ordinal++) {
+        cuda_device device = describe_device(api, ordinal);
+        if (ordinal == 0 || merit(&device) > merit(&driver.best))
+            driver.best = device;
+    }
+    if (merit(&driver.best) > 0)
+        driver.status = read_free_memory(api, &driver.best);
     return driver;
 }

@@ -1,7 +1,7 @@
 // The graphics cards on the PCI bus, and NVIDIA's driver.
 #pragma once
 
-#include "base/util.h"
+#include "base/cuda_api.h"
 
 enum { GPU_MAX_CARDS = 16 };
 
@@ -27,22 +27,28 @@ gpu_cards gpu_list(const char *root);
 const gpu_card *gpu_first_of(const gpu_cards *found, gpu_vendor vendor);
 const char *gpu_vendor_name(gpu_vendor vendor);
 
-// The values are the driver's own.
-enum {
-    CUDA_OK = 0,
-    CUDA_STUB_LIBRARY = 34,
-    CUDA_NO_DEVICE = 100,
-    CUDA_DRIVER_MISMATCH = 803,
-    CUDA_COMPAT_UNSUPPORTED = 804,
-};
+// As the driver describes a card.
+typedef struct cuda_device {
+    int handle;
+    char name[96];
+    int capability; // 75 is compute capability 7.5
+    int processors;
+    uint64_t memory;
+    uint64_t free_memory;
+    // From its clocks, so upper bounds.
+    double bytes_per_second;
+    double cycles_per_second; // of all its processors together
+} cuda_device;
 
 typedef struct cuda_driver {
     bool loaded; // libcuda.so.1; nothing below is set without it
-    int status;  // of starting it
+    int status;  // of starting it, and of opening the card
     int version; // the newest CUDA that it runs: 12040 is 12.4
     int device_count;
-    char first_device[96];
+    cuda_device best; // the one with the most memory, of those that are new enough if any is
 } cuda_driver;
+
+enum { CUDA_OLDEST_VERSION = 11040, CUDA_OLDEST_CAPABILITY = 75 };
 
 // Starts the driver, which can take a second.
 cuda_driver cuda_driver_query(void);

@@ -108,8 +108,8 @@ size_t report_facts(const bench_report *report, report_fact facts[REPORT_MAX_FAC
                        report->threads, report->threads == 1 ? "" : "s");
         *next++ = figure_fact("load time", &report->load_seconds, "s");
         *next++ = figure_fact("peak memory", &report->peak_megabytes, "MB");
-        *next++ = figure_fact("limit", &report->memory_rate,
-                              "GB/s, as fast as these threads read memory");
+        *next++ =
+            figure_fact("limit", &report->memory_rate, "GB/s, as fast as a probe reads memory");
     } else {
         *next++ = fact("model", "%s", report->model);
         *next++ = fact("server", "%s", report->place);

@@ -1,6 +1,7 @@
 // brisk bench: measure a model in this process, or a server, and write the reports.
 #include <stdlib.h>
 
+#include "backend/cuda/probe.h"
 #include "base/clock.h"
 #include "base/interrupt.h"
 #include "base/log.h"
@@ -75,12 +76,14 @@ static bool check_context(const bench_loads *loads, int32_t context, brisk_error
     return true;
 }
 
-static bench_figure probe_memory_rate(int threads) {
+static bench_figure probe_memory_rate(const backend_config *config) {
     double bytes_per_second;
     brisk_error failure;
-    return probe_bandwidth(threads, NULL, &bytes_per_second, &failure)
-               ? figure_known(bytes_per_second / 1e9)
-               : figure_unknown("the probe of memory failed: %.90s", failure.message);
+    bool measured = config->gpu.capability > 0
+                        ? cuda_probe_bandwidth(&config->gpu, &bytes_per_second, &failure)
+                        : probe_bandwidth(config->threads, NULL, &bytes_per_second, &failure);
+    return measured ? figure_known(bytes_per_second / 1e9)
+                    : figure_unknown("the probe of memory failed: %.90s", failure.message);
 }
 
 static bool measure_model(const settings *given, bench_report *report, brisk_error *error) {
@@ -95,10 +98,11 @@ static bool measure_model(const settings *given, bench_report *report, brisk_err
                     bench_files_check(options, engine->loaded->files, error) &&
                     measure_target(engine_target_open(engine, error), options, report, error);
     report->peak_megabytes = figure_known((double)machine_peak_memory() / 1e6);
+    backend_config config = engine->config;
     brisk_engine_close(engine);
     // Last, so that the probe's memory neither counts in the peak nor competes with the model's.
     if (report->count > 0)
-        report->memory_rate = probe_memory_rate(report->threads);
+        report->memory_rate = probe_memory_rate(&config);
     return measured;
 }
 

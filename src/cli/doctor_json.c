@@ -29,6 +29,13 @@ static void write_cpu(const exam *result, buffer *out) {
     buffer_append_char(out, '}');
 }
 
+static void write_gpu_memory(const exam *result, buffer *out) {
+    json_open_member(out, "gpu_memory", '{');
+    write_count(out, "available_bytes", result->cuda.device.free_memory);
+    json_number_member(out, "read_bytes_per_second", result->gpu_bandwidth);
+    buffer_append_char(out, '}');
+}
+
 static void write_gpus(const exam *result, buffer *out) {
     json_open_member(out, "gpus", '[');
     for (int i = 0; i < result->gpus.count; i++) {
@@ -69,6 +76,8 @@ static void write_model(const model_exam *model, buffer *out) {
     json_open_member(out, "model", '{');
     json_text_member(out, "name", model->name);
     write_count(out, "context_tokens", model->context_tokens);
+    write_count(out, "layers", model->layers);
+    write_count(out, "gpu_layers", model->gpu_layers);
     write_count(out, "bytes_per_token", (uint64_t)model->token_bytes);
     json_number_member(out, "host_seconds_per_step", model->host_seconds);
     write_phase(out, "prefill", &model->prefill);
@@ -98,6 +107,10 @@ void doctor_write_json(const exam *result, buffer *out) {
     write_backend(out, "cpu", true, true, "");
     write_backend(out, "cuda", result->cuda.built, result->cuda.usable, result->cuda.reason);
     buffer_append_char(out, '}');
+    if (result->gpu_bandwidth > 0)
+        write_gpu_memory(result, out);
+    else
+        json_text_member(out, "gpu_memory", "");
     if (result->model_ran)
         write_model(&result->model, out);
     else

@@ -40,8 +40,13 @@ static void print_gpus(const exam *result, buffer *out) {
             buffer_append_text(out, ": present but not supported");
         buffer_append_char(out, '\n');
     }
-    start_line(out, "CUDA", "not usable: ");
-    print_plain(out, result->cuda.reason);
+    const cuda_state *cuda = &result->cuda;
+    start_line(out, "CUDA", cuda->usable ? cuda->card : "not usable: ");
+    print_plain(out, cuda->reason);
+    if (cuda->usable)
+        buffer_printf(out, ", with %s free", format_size((double)cuda->device.free_memory).text);
+    if (result->gpu_bandwidth > 0)
+        buffer_printf(out, ", read at %.1f GB/s", result->gpu_bandwidth / 1e9);
     buffer_append_char(out, '\n');
 }
 
@@ -56,13 +61,19 @@ static void print_model(const exam *result, buffer *out) {
     const model_exam *model = &result->model;
     buffer_append_char(out, '\n');
     start_line(out, "model", model->name);
-    buffer_printf(out, ", which reads %s a token\n", format_size(model->token_bytes).text);
+    buffer_printf(out, ", which reads %s a token", format_size(model->token_bytes).text);
+    if (model->gpu_layers > 0)
+        buffer_printf(out, ", with %d of %d layers on the GPU", model->gpu_layers, model->layers);
+    buffer_append_char(out, '\n');
     print_phase(out, "prefill", &model->prefill);
     print_phase(out, "decode", &model->decode);
     double read_rate = model->token_bytes * model->decode.measured;
     start_line(out, "", "");
     buffer_printf(out, "%.1f GB/s, %.0f%% of the bandwidth; %.2f ms a step outside the model\n",
-                  read_rate / 1e9, 100 * read_rate / result->bandwidth, model->host_seconds * 1e3);
+                  read_rate / 1e9,
+                  100 * read_rate /
+                      (model->gpu_layers > 0 ? result->gpu_bandwidth : result->bandwidth),
+                  model->host_seconds * 1e3);
 }
 
 static void print_findings(const findings *found, buffer *out) {

@@ -67,6 +67,9 @@ bool store_layers(const option *entry, const char *name, const char *text, void 
     const char *number = strcasecmp(text, "all") == 0    ? "-1"
                          : strcasecmp(text, "auto") == 0 ? "0"
                                                          : text;
+    brisk_options *engine = (void *)((char *)target - offsetof(brisk_options, gpu_layers));
+    if (strcmp(text, "0") == 0 && !engine->device) // to the library, 0 is auto
+        engine->device = "cpu";
     return store_number(entry, name, number, target, NULL) ||
            error_field(error, name, "%s takes a number of layers, all or auto, not '%s'", name,
                        text);

@@ -1,6 +1,5 @@
 // brisk perplexity: how well a model predicts a text, alone or beside a reference.
 #include "eval/perplexity.h"
-#include "engine/device.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -12,6 +11,7 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/models.h"
+#include "engine/device.h"
 
 enum { USUAL_WINDOW_TOKENS = 512, PROGRESS_SECONDS = 5 };
 
@@ -81,14 +81,19 @@ bool command_perplexity(const settings *given, brisk_error *error) {
     if (!given->text_file)
         return error_field(error, "-f", "perplexity needs a text to score: -f FILE");
     const brisk_options *engine = &given->engine;
-    if (!device_check(engine->device, engine->gpu_layers, error))
+    // A reference must fit beside the model, so a GPU is used only when it is asked for.
+    device_choice choice;
+    cuda_device gpu;
+    if (!device_parse(engine->device, &choice, error) ||
+        !device_choose(choice == DEVICE_AUTO ? DEVICE_CPU : choice, engine->gpu_layers, &gpu,
+                       error))
         return false;
     double last_logged = clock_seconds();
     perplexity_options options = {
         .window_tokens = engine->context_tokens ? engine->context_tokens : USUAL_WINDOW_TOKENS,
         .max_windows = MAX(given->chunks, 0),
-        .backend = &cpu_backend,
-        .config = {.threads = compute_threads(given), .kernels = engine->kernels},
+        .backend = choice == DEVICE_CUDA ? &cuda_backend : &cpu_backend,
+        .config = {.threads = compute_threads(given), .kernels = engine->kernels, .gpu = gpu},
         .progress = log_progress,
         .progress_user = &last_logged,
     };

@@ -124,4 +124,6 @@ void disk_cache_stop(disk_cache *self) {
     courier_stop(self->reader);
     courier_stop(self->writer);
     free(self->runs);
+    self->reader = self->writer = NULL; // it may be started again, on another backend
+    self->runs = NULL;
 }

@@ -99,7 +99,8 @@ static void add_op(disk_key *key, const op *step) {
 disk_key identity_key(shelf *memory, const store *files, const plan *forward, const backend *device,
                       const backend_config *config) {
     disk_key key = {{0}};
-    ADD_NUMBERS(&key, KV_ARITHMETIC_VERSION, KV_PAGE_TOKENS, config->key_type, config->value_type);
+    ADD_NUMBERS(&key, KV_ARITHMETIC_VERSION, KV_PAGE_TOKENS, config->key_type, config->value_type,
+                config->cpu_layers);
     add_text(&key, device->class->device);
     add_text(&key, device->kernels);
     size_t count;

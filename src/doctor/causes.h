@@ -15,6 +15,9 @@ void check_gpus(findings *out, const gpu_cards *found, const cuda_state *cuda, d
 void check_kernels(findings *out, const char *kernels, unsigned cpu_features, double slowdown);
 void check_threads(findings *out, const machine_cpus *cpus, int threads);
 void check_fit(findings *out, const fit_result *fit, const brisk_info *info, bool context_asked);
+// For a usable GPU that got none of the model, for that reason, or not all of it.
+void check_offload(findings *out, const brisk_error *failure, const fit_result *fit,
+                   int32_t cpu_layers);
 // For a model that failed to open.
 void check_failure(findings *out, const brisk_error *failure);
 

@@ -7,24 +7,39 @@
 
 enum { FIX_SIZE = sizeof((finding *)0)->fix };
 
+static const char MEND_OR_ACCEPT[] = "mend that, or accept the CPU with --device cpu";
+
 void check_gpus(findings *out, const gpu_cards *found, const cuda_state *cuda, device_choice choice,
                 int32_t gpu_layers) {
-    if (choice == DEVICE_CUDA)
+    if (choice == DEVICE_CUDA && !cuda->usable)
         findings_add(out, "gpu_unavailable", SEVERITY_ERROR, 1,
                      "leave out --device to run on the CPU", "a GPU was asked for, but %s",
                      cuda->reason);
-    else if (gpu_layers != 0)
+    else if (gpu_layers != 0 && (choice == DEVICE_CPU || !cuda->usable))
         findings_add(out, "gpu_layers_ignored", SEVERITY_WARNING, 0, "leave out -ngl",
                      "-ngl puts no layers on a GPU: %s",
                      choice == DEVICE_CPU ? "the device is the CPU" : cuda->reason);
-    if (*cuda->card && choice == DEVICE_AUTO)
-        findings_add(out, "gpu_unused", SEVERITY_WARNING, 1,
-                     "no flag can use it in this version; --device cpu accepts the CPU", "%s",
-                     cuda->reason);
+    if (*cuda->card && !cuda->usable && choice == DEVICE_AUTO)
+        findings_add(out, "gpu_unused", SEVERITY_WARNING, 1, MEND_OR_ACCEPT, "%s", cuda->reason);
     for (const gpu_card *card = found->cards; card < found->cards + found->count; card++)
         if (card->vendor != GPU_NVIDIA)
             findings_add(out, "gpu_unsupported", SEVERITY_INFO, 0, "none; models run on the CPU",
                          "%s at %s is present but not supported", card->name, card->address);
+}
+
+void check_offload(findings *out, const brisk_error *failure, const fit_result *fit,
+                   int32_t cpu_layers) {
+    if (failure->status != BRISK_OK)
+        findings_add(out, "gpu_unused", SEVERITY_WARNING, 1, MEND_OR_ACCEPT, "%s",
+                     failure->message);
+    else if (fit->gpu_shortfall > 0)
+        findings_add(out, "layers_on_cpu", SEVERITY_WARNING, 0.8,
+                     "free some of its memory, or use a smaller context, model or quantisation",
+                     "the CPU runs %d of the layers, since the GPU's memory is %s short",
+                     cpu_layers, format_size(fit->gpu_shortfall).text);
+    else if (cpu_layers > 0)
+        findings_add(out, "layers_on_cpu", SEVERITY_WARNING, 0.8, "leave out -ngl",
+                     "the CPU runs %d of the layers, as -ngl asks", cpu_layers);
 }
 
 void check_kernels(findings *out, const char *kernels, unsigned cpu_features, double slowdown) {

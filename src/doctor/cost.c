@@ -52,7 +52,7 @@ step_cost cost_of_step(const plan *forward, const backend_config *config, step_s
             rows = shape.streams;
     }
     backend_memory memory;
-    if (cpu_backend.estimate(forward, config, &memory, NULL))
+    if (config->gpu.capability == 0 && cpu_backend.estimate(forward, config, &memory, NULL))
         cost.weight_bytes = (double)memory.weights;
     cost.bytes += cost.weight_bytes;
     return cost;

@@ -21,7 +21,7 @@ typedef struct step_cost {
     double attention;                  // multiply-adds with keys and values
 } step_cost;
 
-// On the CPU backend.
+// On a GPU, weights count as they lie in the file.
 step_cost cost_of_step(const plan *forward, const backend_config *config, step_shape shape);
 // Any thread may call it.
 step_cost cost_of_engine_step(const brisk_engine *engine, step_shape shape);

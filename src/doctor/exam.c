@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "backend/cpu/kernels.h"
+#include "backend/cuda/probe.h"
 #include "base/cpu_features.h"
 #include "doctor/causes.h"
 #include "doctor/predict.h"
@@ -59,6 +60,19 @@ static bool probe_machine(exam *out, system_load *load, brisk_error *error) {
     return true;
 }
 
+static void examine_gpus(const exam_request *request, device_choice choice, exam *out) {
+    out->gpus = gpu_list("");
+    out->cuda = cuda_state_probe(&out->gpus);
+    brisk_error failure;
+    if (out->cuda.usable && choice != DEVICE_CPU &&
+        !cuda_probe_bandwidth(&out->cuda.device, &out->gpu_bandwidth, &failure)) {
+        out->cuda.usable = false;
+        out->gpu_bandwidth = 0;
+        snprintf(out->cuda.reason, sizeof out->cuda.reason, "%.511s", failure.message);
+    }
+    check_gpus(&out->found, &out->gpus, &out->cuda, choice, request->engine.gpu_layers);
+}
+
 static phase_speed compare(const predictor *rates, step_shape shape, int32_t steps,
                            double seconds) {
     prediction step = predict_step(rates, shape);
@@ -78,7 +92,10 @@ static step_shape token_shape(const trial *run) {
 
 static void record_trial(const brisk_engine *engine, const predictor *rates, const trial *run,
                          model_exam *out) {
+    int32_t layers = engine->loaded->forward.kv_layers;
     *out = (model_exam){
+        .layers = layers,
+        .gpu_layers = engine_uses_gpu(engine) ? layers - engine->config.cpu_layers : 0,
         .context_tokens = engine->info.context_tokens,
         .token_bytes = cost_of_engine_step(engine, token_shape(run)).bytes,
         .prefill = compare(rates, prompt_shape(run), 1, run->prompt_seconds),
@@ -93,6 +110,8 @@ static void judge_trial(predictor rates, const trial *run, exam *out) {
     check_paging(&out->found, &run->decode_load, run->decode_steps);
     check_host(&out->found, out->model.host_seconds,
                run->decode_forward_seconds / run->decode_steps);
+    if (rates.gpu_bandwidth > 0) // that prediction has never been held against a card
+        return;
     if (run->bandwidth.mean > 0) {
         check_steadiness(&out->found, run->bandwidth.least, run->bandwidth.most);
         rates.bandwidth = run->bandwidth.least;
@@ -117,6 +136,8 @@ static bool try_model(brisk_engine *engine, const system_load *probes_load, exam
         return false;
     if (run.bandwidth.mean > 0)
         rates.bandwidth = out->bandwidth = run.bandwidth.mean;
+    if (engine_uses_gpu(engine))
+        rates.gpu_bandwidth = out->gpu_bandwidth;
     record_trial(engine, &rates, &run, &out->model);
     judge_load(run.load.seconds >= SHORTEST_LOAD_SECONDS ? &run.load : probes_load, out);
     judge_trial(rates, &run, out);
@@ -126,13 +147,16 @@ static bool try_model(brisk_engine *engine, const system_load *probes_load, exam
 static bool examine_model(const exam_request *request, const system_load *probes_load, exam *out,
                           brisk_error *error) {
     brisk_options options = request->engine;
-    options.cache_dir = NULL; // the trial's prompts are not worth keeping
-    options.device = "cpu";   // a GPU that cannot be used is a finding of its own
-    options.gpu_layers = 0;
+    options.cache_dir = NULL;      // the trial's prompts are not worth keeping
+    if (out->gpu_bandwidth == 0) { // a GPU that cannot be used is a finding of its own
+        options.device = "cpu";
+        options.gpu_layers = 0;
+    }
     brisk_error failure = {0};
     brisk_engine *engine = brisk_engine_open(request->model, &options, &failure);
     if (engine) {
         check_fit(&out->found, &engine->fit, &engine->info, options.context_tokens > 0);
+        check_offload(&out->found, &engine->gpu_failure, &engine->fit, engine->config.cpu_layers);
         out->model_ran = try_model(engine, probes_load, out, &failure);
         brisk_engine_close(engine);
     }
@@ -147,15 +171,13 @@ bool exam_run(const exam_request *request, exam *out, brisk_error *error) {
     *out = (exam){0};
     device_choice choice;
     system_load load;
-    if (!device_parse(request->engine.device, &choice, error) || !survey(request, out, error) ||
-        !probe_machine(out, &load, error) ||
+    if (!device_parse(request->engine.device, &choice, error) || !survey(request, out, error))
+        return false;
+    examine_gpus(request, choice, out);
+    if (!probe_machine(out, &load, error) ||
         (request->model && !examine_model(request, &load, out, error)))
         return false;
     if (!out->model_ran)
         judge_load(&load, out);
-    // Last, since starting the driver takes address space that serving would not.
-    out->gpus = gpu_list("");
-    out->cuda = cuda_state_probe(&out->gpus);
-    check_gpus(&out->found, &out->gpus, &out->cuda, choice, request->engine.gpu_layers);
     return true;
 }

@@ -22,6 +22,8 @@ typedef struct phase_speed {
 typedef struct model_exam {
     char name[256];
     int32_t context_tokens;
+    int32_t gpu_layers;
+    int32_t layers;
     double token_bytes; // read for each decoded token
     phase_speed prefill;
     phase_speed decode;
@@ -38,6 +40,7 @@ typedef struct exam {
     arithmetic_rate arithmetic; // of these kernels, with Q8_0 weights
     gpu_cards gpus;
     cuda_state cuda;
+    double gpu_bandwidth; // if it is usable, and may be used
     bool model_ran;
     model_exam model;
     findings found;

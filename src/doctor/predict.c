@@ -40,7 +40,7 @@ static double overlap(double reading, double arithmetic) {
     return MAX(reading, arithmetic) + MIN(reading, arithmetic) / 2;
 }
 
-prediction predict_step(const predictor *rates, step_shape shape) {
+static prediction predict_on_cpu(const predictor *rates, step_shape shape) {
     step_cost cost = cost_of_step(rates->model, &rates->config, shape);
     step_cost token =
         cost_of_step(rates->model, &rates->config, (step_shape){1, 1, .depth = shape.depth});
@@ -57,6 +57,26 @@ prediction predict_step(const predictor *rates, step_shape shape) {
                    rates->model->op_count * rates->op_seconds,
         .memory_bound = reading_weights + reading_cache > multiplying + attending,
     };
+}
+
+// The roofline, at the tensor cores' rate on the weakest cards that brisk runs on.
+static prediction predict_on_gpu(const predictor *rates, step_shape shape) {
+    enum { MULTIPLY_ADDS_PER_CYCLE = 256 };
+    step_cost cost = cost_of_step(rates->model, &rates->config, shape);
+    double reading = cost.bytes / rates->gpu_bandwidth;
+    double multiplying =
+        cost.multiply_adds / (rates->config.gpu.cycles_per_second * MULTIPLY_ADDS_PER_CYCLE);
+    return (prediction){overlap(reading, multiplying), reading > multiplying};
+}
+
+prediction predict_step(const predictor *rates, step_shape shape) {
+    prediction cpu = predict_on_cpu(rates, shape);
+    if (rates->gpu_bandwidth == 0)
+        return cpu;
+    prediction gpu = predict_on_gpu(rates, shape);
+    double share = (double)rates->config.cpu_layers / rates->model->kv_layers;
+    return (prediction){share * cpu.seconds + (1 - share) * gpu.seconds,
+                        share > 0 ? cpu.memory_bound : gpu.memory_bound};
 }
 
 // Each row after a step's first counts as one more stream at the greatest depth.

@@ -9,6 +9,7 @@ typedef struct predictor {
     const plan *model;
     backend_config config;
     double bandwidth;
+    double gpu_bandwidth; // for the caller to set, if the engine uses one
     double op_seconds;
     arithmetic_rate products[QUANT_TYPE_LIMIT]; // for the formats that the model has
     arithmetic_rate attention;

@@ -10,6 +10,7 @@
 #include "base/thread.h"
 #include "doctor/causes.h"
 #include "doctor/predict.h"
+#include "engine/engine.h"
 
 static const double TICK_SECONDS = 0.25;
 static const double STRETCH_SECONDS = 1.5; // in the model
@@ -193,6 +194,8 @@ static void free_watch(speed_watch *watch) {
 }
 
 speed_watch *watch_start(const brisk_engine *engine) {
+    if (engine_uses_gpu(engine)) // its causes and its probes are the CPU's
+        return NULL;
     speed_watch *watch = calloc(1, sizeof *watch);
     if (!watch)
         return NULL;

@@ -4,9 +4,10 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "backend/cuda/modules.h"
 #include "base/log.h"
 
-#define NO_BACKEND "this version of brisk has no CUDA backend"
+#define NOT_BUILT "this build has no GPU support (build without -DBRISK_CUDA=OFF)"
 
 // What keeps the kernel from offering the card. False if nothing does.
 static bool describe_kernel_fault(const gpu_cards *found, const gpu_card *card, char *out,
@@ -33,6 +34,11 @@ static void describe_library_fault(const cuda_driver *driver, const char *visibl
     else if (driver->status == CUDA_DRIVER_MISMATCH || driver->status == CUDA_COMPAT_UNSUPPORTED)
         snprintf(out, size,
                  "libcuda.so.1 does not match the kernel's driver (restart after an update)");
+    else if (driver->version < CUDA_OLDEST_VERSION)
+        snprintf(out, size, "its driver is too old, for CUDA %d.%d (install version 470 or later)",
+                 driver->version / 1000, driver->version % 1000 / 10);
+    else if (driver->status == CUDA_OUT_OF_MEMORY)
+        snprintf(out, size, "its memory is full (nvidia-smi lists what is using it)");
     else if (none && visible_devices)
         snprintf(out, size, "CUDA_VISIBLE_DEVICES=\"%.64s\" hides it (unset that)",
                  visible_devices);
@@ -44,41 +50,51 @@ static void describe_library_fault(const cuda_driver *driver, const char *visibl
 }
 
 static void describe_absence(const gpu_cards *found, cuda_state *state) {
-    if (found->count == 0)
-        snprintf(state->reason, sizeof state->reason, "no NVIDIA GPU was found, and " NO_BACKEND);
-    else
-        snprintf(state->reason, sizeof state->reason,
-                 "%s is present but not supported, no NVIDIA GPU was found, and " NO_BACKEND,
-                 found->cards[0].name);
+    bool others = found->count > 0;
+    snprintf(state->reason, sizeof state->reason, "%s%sno NVIDIA GPU was found%s",
+             others ? found->cards[0].name : "",
+             others ? " is present but not supported, and " : "",
+             state->built ? "" : "; besides, " NOT_BUILT);
 }
 
-cuda_state cuda_state_of(const gpu_cards *found, const cuda_driver *driver,
+cuda_state cuda_state_of(bool built, const gpu_cards *found, const cuda_driver *driver,
                          const char *visible_devices) {
-    cuda_state state = {.built = false, .usable = false};
+    cuda_state state = {.built = built};
     const gpu_card *card = gpu_first_of(found, GPU_NVIDIA);
+    const cuda_device *best = &driver->best;
     // Under WSL and on Jetson boards, only the driver knows of the card.
-    bool works = driver->status == CUDA_OK && driver->device_count > 0;
-    if (!card && !works) {
+    bool offered = driver->device_count > 0, started = driver->loaded && driver->status == CUDA_OK;
+    bool hidden = driver->status == CUDA_NO_DEVICE && visible_devices;
+    bool driver_answers = offered || started || hidden;
+    if (!card && !driver_answers) {
         describe_absence(found, &state);
         return state;
     }
     snprintf(state.card, sizeof state.card, "%s",
-             *driver->first_device ? driver->first_device
-             : card                ? card->name
-                                   : "an NVIDIA GPU");
-    if (works)
-        snprintf(state.driver, sizeof state.driver, "its driver works, for CUDA up to %d.%d",
-                 driver->version / 1000, driver->version % 1000 / 10);
-    else if (!describe_kernel_fault(found, card, state.driver, sizeof state.driver))
-        describe_library_fault(driver, visible_devices, state.driver, sizeof state.driver);
-    snprintf(state.reason, sizeof state.reason, "%s is present, but " NO_BACKEND "; %s%s",
-             state.card, works ? "" : "besides, ", state.driver);
+             *best->name ? best->name
+             : card      ? card->name
+                         : "an NVIDIA GPU");
+    char fault[256] = "";
+    if (!built)
+        snprintf(fault, sizeof fault, NOT_BUILT);
+    else if (offered && best->capability < CUDA_OLDEST_CAPABILITY)
+        snprintf(fault, sizeof fault,
+                 "its compute capability is %d.%d, and brisk needs 7.5 (Turing, 2018) or later",
+                 best->capability / 10, best->capability % 10);
+    else if (offered && started)
+        state.usable = true;
+    else if (driver_answers || !describe_kernel_fault(found, card, fault, sizeof fault))
+        describe_library_fault(driver, visible_devices, fault, sizeof fault);
+    if (state.usable)
+        state.device = *best;
+    else
+        snprintf(state.reason, sizeof state.reason, "%s is present, but %s", state.card, fault);
     return state;
 }
 
 cuda_state cuda_state_probe(const gpu_cards *found) {
     cuda_driver driver = cuda_driver_query();
-    return cuda_state_of(found, &driver, getenv("CUDA_VISIBLE_DEVICES"));
+    return cuda_state_of(cuda_is_built(), found, &driver, getenv("CUDA_VISIBLE_DEVICES"));
 }
 
 bool device_parse(const char *device, device_choice *choice, brisk_error *error) {
@@ -98,31 +114,26 @@ bool device_parse(const char *device, device_choice *choice, brisk_error *error)
                                   "there is no device \"%s\"; use auto, cpu, cuda or gpu", device);
 }
 
-bool device_check(const char *device, int32_t gpu_layers, brisk_error *error) {
-    device_choice choice;
-    if (!device_parse(device, &choice, error))
-        return false;
-    if (choice == DEVICE_CPU) {
-        if (gpu_layers != 0)
-            log_warning("NO LAYERS WILL RUN ON A GPU, although -ngl asks for it: the device is %s",
-                        device);
-        return true;
+bool device_choose(device_choice choice, int32_t gpu_layers, cuda_device *gpu, brisk_error *error) {
+    *gpu = (cuda_device){0};
+    cuda_state state = {.built = true, .reason = "the device is the CPU"};
+    if (choice != DEVICE_CPU) {
+        gpu_cards found = gpu_list("");
+        state = cuda_state_probe(&found);
     }
-    gpu_cards found = gpu_list("");
-    const gpu_card *card = gpu_first_of(&found, GPU_NVIDIA);
-    if (choice == DEVICE_CUDA) {
-        cuda_state state = cuda_state_probe(&found);
+    if (state.usable)
+        *gpu = state.device;
+    else if (choice == DEVICE_CUDA)
         return error_field(error, "device",
                            "no GPU can be used: %s; leave the device unset to run on the CPU",
                            state.reason);
-    }
-    if (gpu_layers != 0) {
-        cuda_state state = cuda_state_probe(&found);
-        log_warning("NO LAYERS WILL RUN ON A GPU, although -ngl asks for it: %s; the model runs "
-                    "on the CPU",
-                    state.reason);
-    } else if (card) {
-        log_info("device: %s stays unused, since " NO_BACKEND, card->name);
-    }
+    else if (gpu_layers != 0)
+        log_warning(
+            "NO LAYERS WILL RUN ON A GPU, although -ngl asks for it: %s; the model runs on the CPU",
+            state.reason);
+    else if (*state.card)
+        log_warning("THE GPU WILL NOT BE USED: %s", state.reason);
+    else if (!state.built)
+        log_info("device: " NOT_BUILT);
     return true;
 }

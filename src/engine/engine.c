@@ -6,6 +6,7 @@
 #include "backend/backends.h"
 #include "base/clock.h"
 #include "base/cpu_features.h"
+#include "base/log.h"
 #include "engine/device.h"
 #include "engine/report.h"
 #include "engine/sized.h"
@@ -39,8 +40,20 @@ static bool read_options(const brisk_options *given, brisk_options *options, bac
         .max_rows = MAX_ROWS,
         .max_outputs = MAX_OUTPUTS,
     };
-    return backend_config_set_kv_types(config, options->key_type, options->value_type, error) &&
-           device_check(options->device, options->gpu_layers, error);
+    return backend_config_set_kv_types(config, options->key_type, options->value_type, error);
+}
+
+static bool wants_reference(const brisk_options *options) {
+    return options->kernels && strcmp(options->kernels, "reference") == 0;
+}
+
+static bool choose_device(const brisk_options *options, device_choice *choice, cuda_device *gpu,
+                          brisk_error *error) {
+    if (!device_parse(options->device, choice, error))
+        return false;
+    if (*choice == DEVICE_AUTO && wants_reference(options))
+        *choice = DEVICE_CPU;
+    return device_choose(*choice, options->gpu_layers, gpu, error);
 }
 
 static bool open_disk(brisk_engine *engine, brisk_options *options, brisk_error *error) {
@@ -99,18 +112,18 @@ static bool start(brisk_engine *engine, const backend_class *class, backend_conf
         .trained_context = loaded->trained_context_tokens,
         .asked_context = report->options->context_tokens,
         .available = report->available_memory,
+        .gpu_layers = report->options->gpu_layers,
     };
-    if (!fit_memory(&request, config, &report->fit, error) ||
-        !request_rules_init(&engine->rules, loaded, config->context_tokens,
-                            report->options->context_shift, error))
+    if (!fit_memory(&request, config, &report->fit, error))
         return false;
     engine->loop = step_loop_start(class, loaded, config, engine->disk, error);
-    if (!engine->loop)
+    if (!engine->loop || !request_rules_init(&engine->rules, loaded, config->context_tokens,
+                                             report->options->context_shift, error))
         return false;
     engine->info = (brisk_info){
         .name = engine->name,
         .path = store_path(loaded->files),
-        .device = class->device,
+        .device = config->cpu_layers > 0 ? "GPU and CPU" : class->device,
         .kernels = step_loop_backend(engine->loop)->kernels,
         .threads = config->threads,
         .context_tokens = config->context_tokens,
@@ -118,19 +131,35 @@ static bool start(brisk_engine *engine, const backend_class *class, backend_conf
         .vocabulary_size = loaded->forward.vocabulary_size,
     };
     engine->config = *config;
-    engine->config.kernels = engine->info.kernels;
+    engine->config.kernels = class == &cuda_backend ? NULL : engine->info.kernels;
     engine->fit = report->fit;
     report->info = &engine->info;
     report->loaded = loaded;
     report->kernels_reason = step_loop_backend(engine->loop)->kernels_reason;
     report->disk = engine->disk;
-    report->kv_pages = config->kv_pages;
+    report->config = &engine->config;
     return true;
 }
 
-static const backend_class *choose_backend(const brisk_options *options) {
-    bool reference = options->kernels && strcmp(options->kernels, "reference") == 0;
-    return reference ? &ref_backend : &cpu_backend;
+// A GPU that was not asked for by name, and cannot run the model, gives way to the CPU.
+static bool start_on_best(brisk_engine *engine, device_choice choice, backend_config config,
+                          startup_report *report, brisk_error *error) {
+    if (config.gpu.capability > 0) {
+        backend_config on_gpu = config;
+        brisk_error failure;
+        if (start(engine, &cuda_backend, &on_gpu, report, &failure))
+            return true;
+        if (choice == DEVICE_CUDA || engine->loop) {
+            if (error)
+                *error = failure;
+            return false;
+        }
+        log_warning("THE GPU WILL NOT BE USED: %s", failure.message);
+        engine->gpu_failure = failure;
+        config.gpu = (cuda_device){0};
+    }
+    return start(engine, wants_reference(report->options) ? &ref_backend : &cpu_backend, &config,
+                 report, error);
 }
 
 brisk_engine *engine_open_on(const backend_class *class, const char *name,
@@ -141,7 +170,9 @@ brisk_engine *engine_open_on(const backend_class *class, const char *name,
     }
     brisk_options chosen = {0};
     backend_config config = {0};
-    if (!read_options(options, &chosen, &config, error))
+    device_choice choice = DEVICE_CPU;
+    if (!read_options(options, &chosen, &config, error) ||
+        (!class && !choose_device(&chosen, &choice, &config.gpu, error)))
         return NULL;
     brisk_engine *engine = calloc(1, sizeof *engine);
     if (!engine) {
@@ -152,7 +183,8 @@ brisk_engine *engine_open_on(const backend_class *class, const char *name,
     double start_time = 0;
     if (!open_disk(engine, &chosen, error) ||
         !load_model(engine, name, &chosen, &start_time, error) ||
-        !start(engine, class ? class : choose_backend(&chosen), &config, &report, error)) {
+        !(class ? start(engine, class, &config, &report, error)
+                : start_on_best(engine, choice, config, &report, error))) {
         brisk_engine_close(engine);
         return NULL;
     }

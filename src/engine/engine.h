@@ -13,7 +13,12 @@ struct brisk_engine {
     step_loop *loop;
     backend_config config;
     fit_result fit;
+    brisk_error gpu_failure; // why a usable card could not take the model
 };
+
+static inline bool engine_uses_gpu(const brisk_engine *engine) {
+    return engine->config.gpu.capability > 0;
+}
 
 // brisk_engine_open on a given backend or, with NULL, on the one that the options choose.
 brisk_engine *engine_open_on(const backend_class *class, const char *name,

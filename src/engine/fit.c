@@ -7,8 +7,11 @@
 
 enum {
     SMALLEST_CONTEXT = 512,
-    TYPICAL_CONTEXT = 16384, // what must fit beside widened weights, if no context was asked for
-    POOL_CONTEXTS = 64,      // a pool larger than this many contexts would seldom be reused
+    TYPICAL_CONTEXT = 16384,  // what must fit beside widened weights, if no context was asked for
+    POOL_CONTEXTS = 64,       // a pool larger than this many contexts would seldom be reused
+    GPU_LEAST_CONTEXT = 4096, // layers leave the GPU to make room for this, if none was asked for
+    GPU_STEP_ROWS = 2048,     // tensor cores need longer steps than a CPU to reach their speed
+    GPU_RESERVE = 512 << 20,  // for the driver's code and graphs, but at most an eighth
 };
 
 #define USABLE_SHARE 0.9    // of available memory; the rest is for requests and other programs
@@ -30,13 +33,34 @@ static double fixed_bytes(const backend_memory *memory) {
     return (double)memory->weights + (double)memory->scratch;
 }
 
+static double page_bytes(const backend_memory *memory) {
+    return (double)(memory->kv_page - memory->gpu_kv_page);
+}
+
 static double context_bytes(const backend_memory *memory, int32_t context) {
     int32_t pages = DIV_UP(context, KV_PAGE_TOKENS);
-    return (double)memory->kv_page * pages;
+    return page_bytes(memory) * pages;
 }
 
 static double total_bytes(const backend_memory *memory, int32_t context) {
     return fixed_bytes(memory) + context_bytes(memory, context);
+}
+
+// What the GPU has left beside so many pages, which are all reserved at once. 0 without a GPU.
+static double gpu_spare(const backend_config *config, const backend_memory *memory, int32_t pages) {
+    double unused = (double)config->gpu.free_memory;
+    return unused - MIN(unused / 8, GPU_RESERVE) - (double)memory->gpu_weights -
+           (double)memory->gpu_scratch - (double)memory->gpu_kv_page * pages;
+}
+
+static int32_t least_pages(int32_t context) {
+    return cache_most_pages(context, KV_PAGE_TOKENS);
+}
+
+static bool fits(const backend_config *config, const backend_memory *memory, double budget) {
+    int32_t context = config->context_tokens;
+    return total_bytes(memory, context) <= budget &&
+           gpu_spare(config, memory, least_pages(context)) >= 0;
 }
 
 // Scratch may depend on the context, so each context is estimated afresh.
@@ -54,7 +78,7 @@ static int32_t longest_context(const fit_request *request, backend_config config
         int32_t pages = (fitting + failing) / 2;
         backend_memory memory;
         if (estimate(request, &config, pages * KV_PAGE_TOKENS, &memory, NULL) &&
-            total_bytes(&memory, pages * KV_PAGE_TOKENS) <= budget)
+            fits(&config, &memory, budget))
             fitting = pages;
         else
             failing = pages;
@@ -83,11 +107,37 @@ static bool refuse(const fit_request *request, const backend_config *config,
     return false;
 }
 
-static int32_t pool_pages(const backend_memory *memory, int32_t context, double budget) {
+// Moves layers to the CPU until the rest fit on the GPU.
+static bool fit_layers(const fit_request *request, backend_config *config, int32_t context,
+                       fit_result *result, brisk_error *error) {
+    int32_t layers = request->model->kv_layers, cpu_rows = config->max_rows;
+    int32_t first = request->gpu_layers > 0 ? MAX(layers - request->gpu_layers, 0) : 0;
+    double spare = 0;
+    for (config->cpu_layers = first; config->cpu_layers < layers; config->cpu_layers++) {
+        config->max_rows = config->cpu_layers == 0 ? GPU_STEP_ROWS : cpu_rows;
+        if (!estimate(request, config, context, &result->memory, error))
+            return false;
+        spare = gpu_spare(config, &result->memory, least_pages(context));
+        if (spare >= 0)
+            return true;
+        result->gpu_shortfall = MAX(result->gpu_shortfall, -spare);
+    }
+    return error_set(error, BRISK_OUT_OF_MEMORY,
+                     "%s has %s of memory free, which is %s too little for even one layer; stop "
+                     "what else uses it, or ask for a smaller context",
+                     config->gpu.name, format_size((double)config->gpu.free_memory).text,
+                     format_size(-spare).text);
+}
+
+static int32_t pool_pages(const backend_config *config, const backend_memory *memory,
+                          double budget) {
+    int32_t context = config->context_tokens;
     int32_t context_pages = DIV_UP(context, KV_PAGE_TOKENS);
     int32_t most = MIN(context_pages * POOL_CONTEXTS, FIT_MAX_CONTEXT / KV_PAGE_TOKENS);
-    double share = (budget - fixed_bytes(memory)) * POOL_SHARE / (double)MAX(memory->kv_page, 1);
-    return (int32_t)MAX(MIN(share, most), cache_most_pages(context, KV_PAGE_TOKENS));
+    double share = (budget - fixed_bytes(memory)) * POOL_SHARE / MAX(page_bytes(memory), 1);
+    if (memory->gpu_kv_page > 0)
+        share = MIN(share, gpu_spare(config, memory, 0) * POOL_SHARE / (double)memory->gpu_kv_page);
+    return (int32_t)MAX(MIN(share, most), least_pages(context));
 }
 
 bool fit_memory(const fit_request *request, backend_config *config, fit_result *result,
@@ -101,6 +151,10 @@ bool fit_memory(const fit_request *request, backend_config *config, fit_result *
         asked ? request->asked_context : MIN(request->trained_context, FIT_MAX_CONTEXT);
 
     config->compact = false;
+    if (config->gpu.capability > 0 &&
+        !fit_layers(request, config, asked ? context : MIN(context, GPU_LEAST_CONTEXT), result,
+                    error))
+        return false;
     if (!estimate(request, config, asked ? context : MIN(context, TYPICAL_CONTEXT), memory, error))
         return false;
     config->compact = total_bytes(memory, config->context_tokens) > available * WIDENING_SHARE;
@@ -108,7 +162,7 @@ bool fit_memory(const fit_request *request, backend_config *config, fit_result *
 
     if (!estimate(request, config, context, memory, error))
         return false;
-    if (!asked && total_bytes(memory, context) > budget) {
+    if (!asked && !fits(config, memory, budget)) {
         int32_t longest = longest_context(request, *config, context, budget);
         context = MAX(longest, MIN(context, SMALLEST_CONTEXT));
         if (!estimate(request, config, context, memory, error))
@@ -117,6 +171,6 @@ bool fit_memory(const fit_request *request, backend_config *config, fit_result *
     if (total_bytes(memory, context) > available)
         return refuse(request, config, memory, error);
     result->tight = total_bytes(memory, context) > budget;
-    config->kv_pages = pool_pages(memory, context, budget);
+    config->kv_pages = pool_pages(config, memory, budget);
     return true;
 }

@@ -11,15 +11,17 @@ typedef struct fit_request {
     int32_t trained_context;
     int32_t asked_context; // or 0
     uint64_t available;    // bytes
+    int32_t gpu_layers;    // the most, for the CUDA backend; 0 or less for all
 } fit_request;
 
 typedef struct fit_result {
     backend_memory memory;
     size_t forgone_widening; // bytes that faster weights would have taken
     bool tight;              // it fits only by using the share left for everything else
+    double gpu_shortfall;    // bytes more that would hold every layer, if any do not fit
 } fit_result;
 
-// Sets config's context_tokens, kv_pages and compact.
+// Sets config's context_tokens, kv_pages and compact, and for a GPU its cpu_layers and max_rows.
 bool fit_memory(const fit_request *request, backend_config *config, fit_result *result,
                 brisk_error *error);
 

@@ -200,7 +200,19 @@ static sampler_history choice_history(const choice *self) {
     };
 }
 
-static bool choice_advance(choice *self, float *logits, sampler *picker, scheduler *queue,
+pick_rule generation_pick_rule(const sequence *line, bool *goes_on) {
+    const choice *self = line->owner;
+    const generation *parent = self->parent;
+    const checked_request *request = &parent->request;
+    *goes_on = self->generated + 1 < request->prompt.token_limit && line->length < line->capacity;
+    bool shares_logits = !parent->prompt_done && parent->choice_count > 1;
+    if (request->given.logprobs || shares_logits)
+        return (pick_rule){0};
+    sampler_history history = choice_history(self);
+    return sampler_rule(&request->sampling, &history);
+}
+
+static bool choice_advance(choice *self, step_output output, sampler *picker, scheduler *queue,
                            brisk_error *error) {
     const checked_request *request = &self->parent->request;
     if (request->prompt.token_limit == 0)
@@ -208,8 +220,12 @@ static bool choice_advance(choice *self, float *logits, sampler *picker, schedul
     sampler_history history = choice_history(self);
     brisk_event event = {.kind = BRISK_EVENT_TOKEN, .forward_seconds = self->forward_seconds};
     self->forward_seconds = 0;
-    if (!sampler_pick(picker, &request->sampling, &history, logits, &event.token, error))
+    float *logits = output.logits;
+    event.token = output.picked;
+    if (logits && !sampler_pick(picker, &request->sampling, &history, logits, &event.token, error))
         return false;
+    if (event.token == PICK_FAILED)
+        return sampler_refuse(error);
     token_logprobs logprobs;
     if (request->given.logprobs)
         sampler_logprobs(picker, logits, event.token, request->given.top_logprobs, &logprobs);
@@ -258,7 +274,7 @@ static void end_prompt(generation *self) {
         self->choices[i].forward_seconds = self->choices[0].forward_seconds;
 }
 
-bool generation_advance(sequence *line, float *logits, sampler *picker, scheduler *queue) {
+bool generation_advance(sequence *line, step_output output, sampler *picker, scheduler *queue) {
     choice *first = line->owner;
     generation *self = first->parent;
     if (self->ended) // by another of its choices, in this step
@@ -271,7 +287,7 @@ bool generation_advance(sequence *line, float *logits, sampler *picker, schedule
     brisk_error failure;
     bool sound = true;
     for (int32_t i = 0; sound && i < count; i++)
-        sound = choice_advance(first + i, logits, picker, queue, &failure);
+        sound = choice_advance(first + i, output, picker, queue, &failure);
     if (!sound || self->unfinished_count == 0)
         generation_end(self, queue, sound ? NULL : &failure);
     return self->ended;

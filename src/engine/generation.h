@@ -24,7 +24,16 @@ generation *generation_of(const sequence *line);
 void generation_schedule(generation *self, scheduler *queue);
 // Notes a forward pass that had rows of this sequence.
 void generation_note_step(const sequence *line, double started, double seconds);
-// Takes a sequence's logits. Returns true if that ended the generation.
-bool generation_advance(sequence *line, float *logits, sampler *picker, scheduler *queue);
+// How a backend may pick the sequence's next token, and whether more can follow that one.
+pick_rule generation_pick_rule(const sequence *line, bool *goes_on);
+
+// What a step gave for one sequence: its logits or, if they are NULL, the backend's pick.
+typedef struct step_output {
+    float *logits;
+    int32_t picked;
+} step_output;
+
+// Returns true if that ended the generation.
+bool generation_advance(sequence *line, step_output output, sampler *picker, scheduler *queue);
 // Sends the last event: ERROR if failure is given, or else DONE.
 void generation_end(generation *self, scheduler *queue, const brisk_error *failure);

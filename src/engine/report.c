@@ -1,6 +1,8 @@
 // Writing the start-up report to the log.
 #include "engine/report.h"
 
+#include <stdio.h>
+
 #include "base/log.h"
 
 static void report_model(const startup_report *report) {
@@ -8,6 +10,43 @@ static void report_model(const startup_report *report) {
     log_info("model: %s (%s, %.3g %s parameters), loaded in %.1f s", report->info->name,
              report->loaded->family, count / (count >= 999.5e6 ? 1e9 : 1e6),
              count >= 999.5e6 ? "billion" : "million", report->seconds);
+}
+
+// For the estimate alone: what a desktop's two channels of memory give.
+static const double TYPICAL_CPU_BYTES_PER_SECOND = 40e9;
+
+static void report_split(const startup_report *report) {
+    const backend_memory *memory = &report->fit.memory;
+    char cause[96] = "as -ngl asks";
+    if (report->fit.gpu_shortfall > 0)
+        snprintf(cause, sizeof cause, "since the GPU's memory is %s short",
+                 format_size(report->fit.gpu_shortfall).text);
+    double gpu_rate = MAX(report->config->gpu.bytes_per_second, TYPICAL_CPU_BYTES_PER_SECOND);
+    double on_cpu = (double)memory->weights, on_gpu = (double)memory->gpu_weights;
+    double slowdown = (on_cpu / TYPICAL_CPU_BYTES_PER_SECOND + on_gpu / gpu_rate) /
+                      ((on_cpu + on_gpu) / gpu_rate);
+    log_warning("%d of %d layers stay on the CPU, %s; it reads their %s for each token, so expect "
+                "decoding to take about %.1f times as long as on the GPU alone",
+                report->config->cpu_layers, report->loaded->forward.kv_layers, cause,
+                format_size(on_cpu).text, slowdown);
+}
+
+static void report_gpu(const startup_report *report) {
+    const cuda_device *gpu = &report->config->gpu;
+    const backend_memory *memory = &report->fit.memory;
+    int32_t layers = report->loaded->forward.kv_layers, pages = report->config->kv_pages;
+    log_info("device: GPU, %s, for %d of %d layers, with %s kernels (%s)", gpu->name,
+             layers - report->config->cpu_layers, layers, report->info->kernels,
+             report->kernels_reason);
+    log_warning("the GPU backend has been checked only in emulation, and never timed; "
+                "--device cpu avoids it");
+    log_info("GPU memory: %s of weights, %s of scratch and %s of KV cache (%d tokens), of %s free",
+             format_size((double)memory->gpu_weights).text,
+             format_size((double)memory->gpu_scratch).text,
+             format_size((double)memory->gpu_kv_page * pages).text, pages * KV_PAGE_TOKENS,
+             format_size((double)gpu->free_memory).text);
+    if (report->config->cpu_layers > 0)
+        report_split(report);
 }
 
 static void report_device(const startup_report *report) {
@@ -52,11 +91,12 @@ static void report_context(const startup_report *report) {
 
 static void report_memory(const startup_report *report) {
     const backend_memory *memory = &report->fit.memory;
+    int32_t pages = report->config->kv_pages;
     log_info("memory: %s of weights, %s of scratch, and a KV cache that grows with use to %s "
              "(%d tokens), of %s available",
              format_size((double)memory->weights).text, format_size((double)memory->scratch).text,
-             format_size((double)memory->kv_page * report->kv_pages).text,
-             report->kv_pages * KV_PAGE_TOKENS, format_size((double)report->available_memory).text);
+             format_size((double)(memory->kv_page - memory->gpu_kv_page) * pages).text,
+             pages * KV_PAGE_TOKENS, format_size((double)report->available_memory).text);
     if (report->fit.forgone_widening > 0)
         log_info("memory: weights stay compact, which is slower, since %s more cannot be spared",
                  format_size((double)report->fit.forgone_widening).text);
@@ -78,10 +118,12 @@ static void report_disk(const startup_report *report) {
 
 void report_startup(const startup_report *report) {
     report_model(report);
-    report_device(report);
+    bool on_gpu = report->config->gpu.capability > 0;
+    (on_gpu ? report_gpu : report_device)(report);
     report_threads(report);
     report_context(report);
-    report_memory(report);
+    if (!on_gpu || report->config->cpu_layers > 0)
+        report_memory(report);
     if (report->disk)
         report_disk(report);
 }

@@ -15,7 +15,7 @@ typedef struct startup_report {
     machine_cpus cpus;
     uint64_t available_memory;
     fit_result fit;
-    int32_t kv_pages;
+    const backend_config *config;
     const disk_cache *disk; // or NULL
     double seconds;
 } startup_report;

@@ -8,7 +8,7 @@
 #include "base/thread.h"
 
 enum {
-    BUSY_PREFILL_ROWS = 64, // enough for the kernels' full speed, and a short wait for streams
+    BUSY_PREFILL_SHARE = 8, // of a step's rows: nearly full speed, and a short wait for streams
     MIN_SHARED_TOKENS = 8,  // about what one more pass over the weights costs
 };
 
@@ -35,6 +35,7 @@ struct step_loop {
     cache *pool;
     scheduler *queue;
     sampler *picker;
+    pick_rule *picks;     // of this step
     brisk_stream **ended; // in this step
     brisk_error failure;
     brisk_stats stats;
@@ -144,7 +145,13 @@ static bool read_inbox(step_loop *loop, bool idle) {
 
 // The pages of a failed step hold anything, so all who may share them fail, and the cache empties.
 static void fail_running(step_loop *loop) {
-    log_error("a step failed: %s", loop->failure.message);
+    if (!loop->stats.device_lost)
+        log_error("a step failed: %s", loop->failure.message);
+    // Before any request fails, so that its client finds the health check agreeing.
+    loop->stats.device_lost = loop->device->lost;
+    pthread_mutex_lock(&loop->lock);
+    publish_stats(loop);
+    pthread_mutex_unlock(&loop->lock);
     for (sequence *line; (line = scheduler_oldest(loop->queue));) {
         generation *work = generation_of(line);
         generation_end(work, loop->queue, &loop->failure);
@@ -153,11 +160,30 @@ static void fail_running(step_loop *loop) {
     cache_forget(loop->pool);
 }
 
+// Leaves the sampling to a backend that can do it.
+static batch with_picks(step_loop *loop, const scheduler_step *step) {
+    batch work = step->work;
+    if (!loop->device->picked)
+        return work;
+    work.picks = loop->picks;
+    work.continues = work.output_count == scheduler_running_count(loop->queue);
+    for (int32_t i = 0; i < work.output_count; i++) {
+        bool goes_on;
+        loop->picks[i] = generation_pick_rule(step->outputs[i], &goes_on);
+        work.continues &= goes_on;
+    }
+    return work;
+}
+
 static void hand_out_logits(step_loop *loop, const scheduler_step *step, float *logits) {
     int32_t ended_count = 0;
     for (int32_t i = 0; i < step->work.output_count; i++) {
-        float *row = logits + (size_t)i * loop->loaded->forward.vocabulary_size;
-        if (generation_advance(step->outputs[i], row, loop->picker, loop->queue))
+        step_output output = {0};
+        if (loop->picks[i].top_k > 0)
+            output.picked = loop->device->picked[i];
+        else
+            output.logits = logits + (size_t)i * loop->loaded->forward.vocabulary_size;
+        if (generation_advance(step->outputs[i], output, loop->picker, loop->queue))
             loop->ended[ended_count++] = generation_owner(generation_of(step->outputs[i]));
     }
     // Only now, since a later output may have been another choice of the same stream.
@@ -171,8 +197,9 @@ static bool run_step(step_loop *loop) {
     const scheduler_step *step = scheduler_plan(loop->queue);
     if (step->work.row_count == 0)
         return false;
+    batch work = with_picks(loop, step);
     double submitted = clock_seconds();
-    float *logits = loop->class->submit(loop->device, &step->work, &loop->failure)
+    float *logits = loop->class->submit(loop->device, &work, &loop->failure)
                         ? loop->class->wait(loop->device, &loop->failure)
                         : NULL;
     if (!logits) {
@@ -216,14 +243,15 @@ static bool open_parts(step_loop *loop) {
     scheduler_config limits = {
         .max_rows = loop->config.max_rows,
         .max_running = loop->config.max_outputs,
-        .busy_prefill_rows = BUSY_PREFILL_ROWS,
+        .busy_prefill_rows = loop->config.max_rows / BUSY_PREFILL_SHARE,
         .min_shared_tokens = MIN_SHARED_TOKENS,
     };
     loop->pool = cache_new(loop->config.kv_pages, KV_PAGE_TOKENS);
     loop->queue = scheduler_new(&limits, loop->pool);
     loop->picker = sampler_new(loop->loaded->forward.vocabulary_size);
+    loop->picks = calloc(loop->config.max_outputs, sizeof *loop->picks);
     loop->ended = calloc(loop->config.max_outputs, sizeof(brisk_stream *));
-    if (!loop->pool || !loop->queue || !loop->picker || !loop->ended)
+    if (!loop->pool || !loop->queue || !loop->picker || !loop->picks || !loop->ended)
         return error_no_memory(&loop->failure);
     loop->device = loop->class->open(&loop->loaded->forward, &loop->config, &loop->failure);
     return loop->device && (!loop->disk || start_disk(loop));
@@ -235,6 +263,7 @@ static void close_parts(step_loop *loop) {
     if (loop->device)
         loop->class->close(loop->device);
     free(loop->ended);
+    free(loop->picks);
     sampler_free(loop->picker);
     scheduler_free(loop->queue);
     cache_free(loop->pool);

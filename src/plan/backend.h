@@ -1,6 +1,7 @@
 // What runs a plan. One thread drives a backend, and a step allocates nothing.
 #pragma once
 
+#include "base/gpu.h"
 #include "plan/batch.h"
 #include "plan/plan.h"
 
@@ -20,6 +21,9 @@ typedef struct backend_config {
     quant_type key_type;    // QUANT_F16 or QUANT_Q8_0
     quant_type value_type;
     bool compact; // never trade memory for speed by widening weights
+    // For the CUDA backend.
+    cuda_device gpu;
+    int32_t cpu_layers; // the first so many stay on the CPU
 } backend_config;
 
 // From the names that users give; NULL is f16.
@@ -32,6 +36,10 @@ typedef struct backend_memory {
     size_t widening; // the part of weights that `compact` would save
     size_t scratch;
     size_t kv_page;
+    // On the GPU. Only the last is also counted above, as a part of kv_page.
+    size_t gpu_weights;
+    size_t gpu_scratch;
+    size_t gpu_kv_page;
 } backend_memory;
 
 typedef struct backend_class {
@@ -58,4 +66,9 @@ struct backend {
     const backend_class *class;
     const char *kernels;        // the set in use
     const char *kernels_reason; // why that one, as a phrase for the start-up report
+    // NULL unless it follows pick rules. After wait, each such output's token, or PICK_FAILED if
+    // its logits were not finite.
+    const int32_t *picked;
+    double busy_seconds; // that a GPU has spent on steps, by its own clock
+    bool lost;           // the device has failed for good
 };

@@ -35,6 +35,25 @@ typedef struct page_copy {
     int32_t to;
 } page_copy;
 
+typedef struct token_bias {
+    int32_t token;
+    float value; // -INFINITY bans
+} token_bias;
+
+enum { PICK_MAX_TOP_K = 128, PICK_MAX_BIASES = 8, PICK_FAILED = -1 };
+
+// How a backend that can is to pick an output's token, in place of giving its logits.
+typedef struct pick_rule {
+    uint64_t stream; // of random numbers, for mix_fraction
+    int32_t draw;    // the one to use
+    int32_t top_k;   // 1 takes the likeliest, and 0 asks for the logits after all
+    float top_p;
+    float min_p;
+    float temperature;
+    int32_t bias_count;
+    token_bias biases[PICK_MAX_BIASES];
+} pick_rule;
+
 typedef struct batch {
     const int32_t *tokens;
     int32_t row_count;
@@ -44,4 +63,8 @@ typedef struct batch {
     int32_t output_count;
     const page_copy *copies; // done in order
     int32_t copy_count;
+    const pick_rule *picks; // one for each output, or NULL
+    // The next batch will probably give each span the token picked for it, and nothing else. The
+    // backend may start on that, and so write to the slot after each span's last.
+    bool continues;
 } batch;

@@ -1,5 +1,5 @@
 // The sampling chain. Cuts are made by selection among the few tokens that can pass them, so
-// nothing is sorted.
+// the vocabulary is never sorted.
 #include "sample/sampler.h"
 
 #include <float.h>
@@ -207,21 +207,33 @@ static int32_t apply_cuts(sampler *self, const sampler_settings *settings) {
 
 // ---- The draw ----
 
-// Uniform in [0, 1).
-static double random_fraction(uint64_t seed, const sampler_history *history) {
-    uint64_t bits = mix_hash(mix_hash(0, seed), (uint64_t)history->choice);
-    int32_t position = history->forgotten + history->length - history->prompt_length;
-    bits = mix_hash(bits, (uint64_t)position);
-    return (double)(bits >> 11) * 0x1p-53;
+static uint64_t random_stream(uint64_t seed, const sampler_history *history) {
+    return mix_hash(mix_hash(0, seed), (uint64_t)history->choice);
+}
+
+static int32_t reply_position(const sampler_history *history) {
+    return history->forgotten + history->length - history->prompt_length;
+}
+
+static bool is_greedy(const sampler_settings *settings) {
+    return settings->temperature < GREEDY_TEMPERATURE || settings->top_k == 1;
+}
+
+// A backend draws from the likeliest down, and a seed should give the same token here.
+static void order_few(candidate *items, int32_t count) {
+    for (int32_t sorted = 1; count <= PICK_MAX_TOP_K && sorted < count; sorted++)
+        for (int32_t i = sorted; i > 0 && ranks_before(items[i], items[i - 1]); i--)
+            swap(&items[i], &items[i - 1]);
 }
 
 static int32_t draw(sampler *self, const sampler_settings *settings, double fraction) {
-    if (settings->temperature < GREEDY_TEMPERATURE || settings->top_k == 1)
+    if (is_greedy(settings))
         return logits_best(&self->row);
     float scale = 1 / settings->temperature;
     if (!has_top_k(self, settings) && settings->top_p >= 1 && settings->min_p <= 0)
         return logits_draw(&self->row, scale, fraction);
     int32_t count = apply_cuts(self, settings);
+    order_few(self->candidates, count);
     double left = fraction * weigh(self, count, scale);
     for (int32_t i = 0; i < count; i++) {
         left -= self->candidates[i].weight;
@@ -237,12 +249,38 @@ bool sampler_pick(sampler *self, const sampler_settings *settings, const sampler
     bool sound = logits_scan(&self->row, logits);
     bool possible = sound && self->row.largest > -INFINITY;
     if (possible)
-        *token = draw(self, settings, random_fraction(settings->seed, history));
+        *token =
+            draw(self, settings,
+                 mix_fraction(random_stream(settings->seed, history), reply_position(history)));
     restore_logits(self, logits);
     if (possible)
         return true;
     if (sound && settings->bias_count > 0)
         return error_field(error, "logit_bias", "logit_bias bans every token; leave one allowed");
+    return sampler_refuse(error);
+}
+
+pick_rule sampler_rule(const sampler_settings *settings, const sampler_history *history) {
+    int32_t top_k = is_greedy(settings) ? 1 : settings->top_k;
+    bool penalised = settings->repeat_penalty != 1 || settings->presence_penalty != 0 ||
+                     settings->frequency_penalty != 0;
+    if (penalised || top_k < 1 || top_k > PICK_MAX_TOP_K || settings->bias_count > PICK_MAX_BIASES)
+        return (pick_rule){0};
+    pick_rule rule = {
+        .stream = random_stream(settings->seed, history),
+        .draw = reply_position(history),
+        .top_k = top_k,
+        .top_p = settings->top_p,
+        .min_p = settings->min_p,
+        .temperature = settings->temperature,
+        .bias_count = (int32_t)settings->bias_count,
+    };
+    for (size_t i = 0; i < settings->bias_count; i++)
+        rule.biases[i] = settings->biases[i];
+    return rule;
+}
+
+bool sampler_refuse(brisk_error *error) {
     return error_set(error, BRISK_BAD_MODEL,
                      "the model gave logits that are not finite numbers; its weights may be "
                      "damaged, so download or convert it again");

@@ -3,15 +3,11 @@
 #pragma once
 
 #include "base/error.h"
+#include "plan/batch.h"
 
 enum { SAMPLER_MAX_TOP_LOGPROBS = 20 };
 
 typedef struct sampler sampler;
-
-typedef struct token_bias {
-    int32_t token;
-    float value; // -INFINITY bans
-} token_bias;
 
 // In the order in which they apply.
 typedef struct sampler_settings {
@@ -50,6 +46,10 @@ void sampler_free(sampler *self);
 // Edits logits while it works, and puts them back.
 bool sampler_pick(sampler *self, const sampler_settings *settings, const sampler_history *history,
                   float *logits, int32_t *token, brisk_error *error);
+// The same choice, for a backend to make. Its top_k is 0 if the settings need the host.
+pick_rule sampler_rule(const sampler_settings *settings, const sampler_history *history);
+// The error for logits that are not finite. Returns false.
+bool sampler_refuse(brisk_error *error);
 // The model's own distribution, from logits that sampler_pick accepted.
 void sampler_logprobs(sampler *self, const float *logits, int32_t token, int32_t top_count,
                       token_logprobs *out);

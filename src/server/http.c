@@ -222,7 +222,8 @@ enum MHD_Result http_on_request(void *site, struct MHD_Connection *connection, c
         *upload_size = 0;
         return receive(call, upload, length) ? MHD_YES : MHD_NO;
     }
-    if (call->status == 0 && !handle(call, &call->refusal))
+    bool refused = call->status == 0 && !handle(call, &call->refusal);
+    if (refused && call->status < MHD_HTTP_BAD_REQUEST) // unless the route chose its own
         call->status = http_status_of(&call->refusal);
     if (call->status >= MHD_HTTP_BAD_REQUEST)
         send_refusal(call);

@@ -5,6 +5,12 @@
 #include "server/openai.h"
 
 static bool serve_health(exchange *call, brisk_error *error) {
+    brisk_stats stats;
+    brisk_engine_stats(call->engine, &stats, sizeof stats);
+    if (stats.device_lost) {
+        call->status = MHD_HTTP_SERVICE_UNAVAILABLE;
+        return error_set(error, BRISK_INTERNAL_ERROR, "the GPU has failed; restart the server");
+    }
     buffer json = {0};
     buffer_append_text(&json, "{\"status\":\"ok\"}");
     return http_reply_json(call, &json, error);

@@ -1,6 +1,7 @@
 // Writes a model's logits for each of the given tokens to standard output, as rows of f32.
 //
-//     logits [-b ref|cpu] [-k KERNELS] [-n CHUNK] [-t THREADS] [-v KV_TYPE] [-q MIX] MODEL ID...
+//     logits [-b ref|cpu|cuda] [-k KERNELS] [-n CHUNK] [-t THREADS] [-v KV_TYPE] [-q MIX] MODEL
+//     ID...
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -41,7 +42,9 @@ int main(int argc, char **argv) {
     const char *mix = NULL;
     for (int option; (option = getopt(argc, argv, "b:k:n:t:v:q:")) != -1;) {
         if (option == 'b')
-            class = strcmp(optarg, "ref") == 0 ? &ref_backend : &cpu_backend;
+            class = strcmp(optarg, "ref") == 0    ? &ref_backend
+                    : strcmp(optarg, "cuda") == 0 ? &cuda_backend
+                                                  : &cpu_backend;
         else if (option == 'k')
             config.kernels = optarg;
         else if (option == 'n')
@@ -53,6 +56,8 @@ int main(int argc, char **argv) {
         else if (option != 'v' || !quant_type_from_name(optarg, &config.key_type))
             return 2;
     }
+    if (class == &cuda_backend)
+        config.gpu = cuda_driver_query().best;
     config.value_type = config.key_type;
     config.context_tokens = argc - optind - 1;
     if (config.context_tokens < 1)

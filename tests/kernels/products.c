@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "backend/cpu/matrix.h"
+#include "backend/pack/matrix.h"
 #include "base/half.h"
 #include "checker.h"
 
@@ -62,7 +62,7 @@ static float draw_input(const trial *test, int token, int column) {
 static void multiply(const kernel_set *set, const trial *test, int batch,
                      float results[TOKENS][ROWS]) {
     matrix weights;
-    matrix_describe(&test->source, set->kernels, &weights, NULL);
+    matrix_describe(&test->source, packing_for(set->kernels), &weights, NULL);
     input_form form = weights.form;
     form.paired = set->kernels->pairs && can_pair(weights.shape) && batch > 4;
     size_t block_size = form.group ? sizeof(input_block) : sizeof(float_block);
@@ -149,7 +149,7 @@ static void check_trial(const kernel_set *set, quant_type type, int columns, dat
     test.source = (tensor){.name = "weights", type, type, 2, {columns, ROWS, 1, 1}, data};
     test.kind = kind;
     matrix weights;
-    bool described = matrix_describe(&test.source, set->kernels, &weights, NULL);
+    bool described = matrix_describe(&test.source, packing_for(set->kernels), &weights, NULL);
     expect(described, "%s has no layout", format->name);
     test.form = weights.form;
     for (int row = 0; row < ROWS; row++)

@@ -10,6 +10,9 @@ from tiny_models import write_gguf
 ROOT = Path(__file__).resolve().parents[2]
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
+# The tests expect the CPU's bits, so a real card is hidden from them.
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
 
 @pytest.fixture(scope="session")
 def build_dir():
@@ -19,6 +22,21 @@ def build_dir():
 @pytest.fixture(scope="session")
 def brisk(build_dir):
     return build_dir / "brisk"
+
+
+@pytest.fixture
+def unsanitized(build_dir):
+    if "BRISK_SANITIZE:STRING=\n" not in (build_dir / "CMakeCache.txt").read_text():
+        pytest.skip("this build has a sanitizer")
+
+
+@pytest.fixture
+def emulated_gpu(build_dir, monkeypatch):
+    """Programs that the test starts find the emulated card."""
+    if "BRISK_CUDA:BOOL=ON" not in (build_dir / "CMakeCache.txt").read_text():
+        pytest.skip("this build has no GPU support")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(build_dir / "tests/gpu/emulator"))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
 
 
 @pytest.fixture(scope="session")

@@ -20,12 +20,6 @@ NOISE = {"busy_neighbour", "stolen_time", "throttled", "overheating", "slower_th
 GIVEN = {"gpu_unused"} | ({"narrow_affinity"} if len(CPUS) != os.cpu_count() else set())
 
 
-@pytest.fixture
-def unsanitized(build_dir):
-    if "BRISK_SANITIZE:STRING=\n" not in (build_dir / "CMakeCache.txt").read_text():
-        pytest.skip("a sanitizer cannot start under a limit on memory")
-
-
 def start(brisk, *arguments, cpus=CPUS, memory=None, **options):
     def confine():
         os.sched_setaffinity(0, cpus)
@@ -142,21 +136,27 @@ def test_short_memory_leaves_weights_in_their_file_where_they_page(brisk, two_bi
     assert induced(report) == {"compact_weights", "paging"}
 
 
-def test_a_gpu_and_a_model_that_cannot_be_used(brisk, build_dir, tmp_path):
-    env = os.environ | {"LD_LIBRARY_PATH": str(build_dir / "tests/mocks")}
+@pytest.mark.usefixtures("emulated_gpu")
+def test_a_gpu_and_a_model_that_cannot_be_used(brisk, tmp_path):
+    env = os.environ | {"EMULATED_GPU_CAPABILITY": "61"}
     as_json = start(brisk, "--json", "-d", "GPU", tmp_path / "absent.gguf", env=env)
     as_text = start(brisk, env=env)
     report = finish(as_json)
     assert induced(report) == {"gpu_unavailable", "model_does_not_run"}
     assert "absent.gguf" in problems(report)["model_does_not_run"]["message"]
     cuda = report["backends"]["cuda"]
-    assert (cuda["built"], cuda["usable"]) == (False, False)
-    for words in ['Mock "RTX"\x1b[2J is present', "no CUDA backend", "CUDA up to 12.4"]:
+    assert (cuda["built"], cuda["usable"]) == (True, False)
+    for words in ['Emulated "RTX"\x1b[2J is present', "compute capability is 6.1"]:
         assert words in cuda["reason"]
 
     text, _ = as_text.communicate(timeout=PATIENCE)
     assert as_text.returncode == 0
-    for words in ["GB/s", "multiply-adds", 'warning     Mock "RTX"?[2J is present', "[gpu_unused]"]:
+    for words in [
+        "GB/s",
+        "multiply-adds",
+        'warning     Emulated "RTX"?[2J is present',
+        "[gpu_unused]",
+    ]:
         assert words in text
 
 

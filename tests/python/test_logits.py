@@ -94,9 +94,8 @@ def test_real_folder(build_dir, real_model):
     check_real(build_dir, real_model, "-n 50", BF16_INPUTS_TOLERANCE)
 
 
+@pytest.mark.usefixtures("unsanitized")  # it would take minutes
 def test_real_folder_on_the_reference(build_dir, real_model):
-    if "BRISK_SANITIZE:STRING=\n" not in (build_dir / "CMakeCache.txt").read_text():
-        pytest.skip("takes minutes under a sanitizer, and the tiny models run the same code")
     check_real(build_dir, real_model, "-b ref -v f32", F32_TOLERANCE)
 
 

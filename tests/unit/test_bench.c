@@ -331,7 +331,7 @@ static void only_chunks_with_text_are_tokens(void **state) {
         "data: {\"choices\":[{\"delta\":\ndata: {\"content\":\"Hi\"}}],\"usage\":null}\n\n",
         "data: {\"choices\":[{\"delta\":{},\"finish_reason\":\"length\"}]}\n\n",
         ("data: {\"choices\":[],\"usage\":{\"prompt_tokens\":9,\"completion_tokens\":3,"
-        "\"prompt_tokens_details\":{\"cached_tokens\":4}}}"),
+         "\"prompt_tokens_details\":{\"cached_tokens\":4}}}"),
     };
     timeline line = timeline_start(TIMED_WHOLE, 0, 3);
     server_reply reply = {.line = &line};

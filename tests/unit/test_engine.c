@@ -237,6 +237,7 @@ static void expect_slowness_warning(const brisk_engine *engine, const char *kern
     report_startup(&(startup_report){.options = &(brisk_options){0},
                                      .info = &info,
                                      .loaded = engine->loaded,
+                                     .config = &engine->config,
                                      .kernels_reason = "",
                                      .cpu_features = features,
                                      .cpus.threads = info.threads});

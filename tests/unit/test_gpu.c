@@ -9,8 +9,10 @@
 #define SLOT "0000:01:00.0"
 
 static const cuda_driver ABSENT = {0};
-static const cuda_driver WORKING = {
-    .loaded = true, .version = 12040, .device_count = 1, .first_device = "Quadro RTX 6000"};
+static const cuda_driver WORKING = {.loaded = true,
+                                    .version = 12040,
+                                    .device_count = 1,
+                                    .best = {.name = "Quadro RTX 6000", .capability = 75}};
 
 static findings found;
 static char logged[1024];
@@ -43,9 +45,8 @@ static void load_nvidia_module(void) {
 
 static void examine(cuda_driver driver, const char *visible, device_choice choice, int layers) {
     gpu_cards cards = gpu_list(system_root);
-    cuda_state cuda = cuda_state_of(&cards, &driver, visible);
-    assert_false(cuda.built || cuda.usable);
-    assert_contains(cuda.reason, "no CUDA backend");
+    cuda_state cuda = cuda_state_of(true, &cards, &driver, visible);
+    assert_int_equal(cuda.usable, *cuda.reason == '\0');
     check_gpus(&found, &cards, &cuda, choice, layers);
 }
 
@@ -93,24 +94,37 @@ static void names_each_fault_of_the_kernels_driver(void **state) {
     assert_string_equal(gpu_list(system_root).nvidia_version, "550.54.14");
 }
 
+static cuda_driver failing(int status) {
+    return (cuda_driver){.loaded = true, .status = status, .version = WORKING.version};
+}
+
 static void names_each_fault_of_the_library(void **state) {
     (void)state;
     load_nvidia_module();
     system_put("dev/nvidiactl", "");
     expect_unused(ABSENT, NULL, "libcuda.so.1 cannot be loaded");
-    expect_unused((cuda_driver){.loaded = true, .status = 34}, NULL, "stub");
-    expect_unused((cuda_driver){.loaded = true, .status = 803}, NULL, "does not match");
-    expect_unused((cuda_driver){.loaded = true, .status = 100}, "", "CUDA_VISIBLE_DEVICES=\"\"");
-    expect_unused((cuda_driver){.loaded = true, .status = 100}, NULL, "offers no device");
-    expect_unused((cuda_driver){.loaded = true, .status = 999}, "0", "CUDA error 999");
-    expect_unused(WORKING, "0", "works, for CUDA up to 12.4");
+    expect_unused(failing(34), NULL, "stub");
+    expect_unused(failing(803), NULL, "does not match");
+    expect_unused(failing(100), "", "CUDA_VISIBLE_DEVICES=\"\"");
+    expect_unused(failing(100), NULL, "offers no device");
+    expect_unused(failing(999), "0", "CUDA error 999");
+    expect_unused(failing(2), NULL, "memory is full");
+    expect_unused((cuda_driver){.loaded = true, .version = 10020}, NULL, "too old, for CUDA 10.2");
+    cuda_driver pascal = WORKING;
+    pascal.best.capability = 61;
+    expect_unused(pascal, NULL, "compute capability is 6.1");
 }
 
 static void a_card_that_only_the_driver_knows_counts(void **state) {
     (void)state;
-    expect_unused(WORKING, NULL, "Quadro RTX 6000 is present");
-    examine(WORKING, NULL, DEVICE_CPU, 0);
+    examine(WORKING, NULL, DEVICE_CUDA, 33);
     assert_found(&found, "", "");
+    examine(WORKING, NULL, DEVICE_CPU, 33);
+    assert_found(&found, "warning:gpu_layers_ignored", "the device is the CPU");
+    cuda_state unbuilt = cuda_state_of(false, &(gpu_cards){0}, &WORKING, NULL);
+    assert_false(unbuilt.usable);
+    assert_contains(unbuilt.reason,
+                    "Quadro RTX 6000 is present, but this build has no GPU support");
 }
 
 static void lists_no_more_cards_than_fit(void **state) {
@@ -133,17 +147,19 @@ static void a_gpu_that_is_asked_for_is_never_silently_left_out(void **state) {
     (void)state;
     brisk_set_log(keep_warning, NULL);
     brisk_error error;
-    assert_true(device_check(NULL, 0, &error) && device_check("Auto", 0, &error) &&
-                device_check("CPU", 0, &error));
+    cuda_device gpu;
+    assert_true(device_choose(DEVICE_CPU, 0, &gpu, &error));
     assert_string_equal(logged, "");
-    assert_true(device_check(NULL, -1, &error));
-    assert_contains(logged, "no CUDA backend");
-    assert_true(device_check("cpu", 8, &error));
-    assert_contains(logged, "the device is cpu");
-    assert_false(device_check("cuda", 0, NULL) || device_check("GPU", 8, &error));
+    assert_true(device_choose(DEVICE_AUTO, -1, &gpu, &error));
+    assert_contains(logged, "NO LAYERS WILL RUN ON A GPU");
+    assert_true(device_choose(DEVICE_CPU, 8, &gpu, &error));
+    assert_contains(logged, "the device is the CPU");
+    assert_false(device_choose(DEVICE_CUDA, 8, &gpu, &error));
     assert_string_equal(error.field, "device");
-    assert_contains(error.message, "no CUDA backend");
-    assert_false(device_check("npu", 0, &error));
+    assert_contains(error.message, "no GPU can be used");
+    device_choice choice;
+    assert_true(device_parse("GPU", &choice, &error) && choice == DEVICE_CUDA);
+    assert_false(device_parse("npu", &choice, &error));
     assert_contains(error.message, "no device \"npu\"");
 }
 

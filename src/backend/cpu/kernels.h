@@ -4,7 +4,7 @@
 // not depend on the rows beside it or on the thread that computes it.
 #pragma once
 
-#include "backend/cpu/layout.h"
+#include "backend/pack/matrix.h"
 #include "base/error.h"
 #include "plan/batch.h"
 #include "plan/plan.h"
@@ -31,17 +31,6 @@ typedef union float_block {
     float values[BLOCK_COLUMNS + MAX_LANES];
     uint16_t halves[BLOCK_COLUMNS];
 } float_block;
-
-// How a matrix wants its inputs. Matrices with equal forms share them.
-typedef struct input_form {
-    int32_t bf16;  // float weights take inputs rounded to bf16, not f32
-    int32_t group; // 0 for float weights, and then so is the rest
-    int32_t span;
-    int32_t limit;  // codes run from -limit to limit
-    int32_t zero;   // what the kernels' weights hold above their true level
-    int32_t paired; // whether codes are biased for paired products: see kernel/dot.h
-    float unit;     // folded into the scales
-} input_form;
 
 // A group's leading quads that are multiplied in pairs. The rest are multiplied singly, since a
 // mix keeps the adders and the multipliers equally busy.
@@ -135,7 +124,7 @@ typedef struct cpu_kernels {
     float (*sum_squares)(const float *values, int count);
     // Writes one block every `stride` blocks of `blocks`.
     void (*prepare)(const input_row *row, const input_form *form, void *blocks, size_t stride);
-    void (*multiply[LAYOUT_COUNT])(const strip_product *product); // BF16_PAIRS may be NULL
+    void (*multiply[LAYOUT_COUNT])(const strip_product *product); // the PAIRS may be NULL
     void (*finish)(const strip_ending *ending);
     void (*store_kv)(kv_shape shape, const float *key, const float *value, int slot, uint8_t *keys,
                      uint8_t *values);
@@ -143,6 +132,12 @@ typedef struct cpu_kernels {
     // Folds the partial of the next segment into that of the segments before it.
     void (*merge)(float *total, const float *next, int size);
 } cpu_kernels;
+
+static inline packing packing_for(const cpu_kernels *kernels) {
+    return (packing){.strip_rows = kernels->strip_rows,
+                     .signed_bytes = kernels->signed_bytes,
+                     .bf16_pairs = kernels->multiply[LAYOUT_BF16_PAIRS] != NULL};
+}
 
 typedef struct kernel_set {
     const char *name;

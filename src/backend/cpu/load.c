@@ -93,7 +93,8 @@ static bool describe_op(cpu_state *cpu, cpu_op *step, backend_memory *memory, br
     }
     for (int m = 0; m < matrix_count(step); m++) {
         matrix *weights = &step->matrices[m];
-        if (!matrix_describe(step->source->project.matrices[m], cpu->kernels, weights, error))
+        if (!matrix_describe(step->source->project.matrices[m], packing_for(cpu->kernels), weights,
+                             error))
             return false;
         if (stays_in_file(cpu, weights))
             memory->weights += tensor_size(weights->source);

@@ -2,7 +2,7 @@
 // loop, each task writes only its own thread's scratch and its own part of the output.
 #pragma once
 
-#include "backend/cpu/matrix.h"
+#include "backend/cpu/kernels.h"
 #include "base/pool.h"
 #include "base/region.h"
 #include "plan/backend.h"

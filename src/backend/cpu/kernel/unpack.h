@@ -1,4 +1,4 @@
-// Reads a strip's packed weights (see ../layout.h) as vectors.
+// Reads a strip's packed weights (see backend/pack/layout.h) as vectors.
 #pragma once
 
 #include "backend/cpu/kernel/vector.h"

@@ -1,9 +1,9 @@
 // How weights lie in memory for the kernels.
 //
-// A matrix is cut into strips of two vectors' worth of rows. Within a strip the rows are
-// interleaved, so that a vector lane is one output row and every sum runs along the columns in
-// one fixed order. A strip is a series of blocks of 256 columns, and a block a series of chunks
-// of 32. With R rows to a strip:
+// A matrix is cut into strips: of two vectors' worth of rows, or 32 on a GPU. Within a strip the
+// rows are interleaved, so that a vector lane is one output row and every sum runs along the
+// columns in one fixed order. A strip is a series of blocks of 256 columns, and a block a series of
+// chunks of 32. With R rows to a strip:
 //
 //     nested block:  f16 scale[R], f16 min[R], then eight chunks
 //     nested chunk:  for each group i8 scale[R], i8 min[R]; then u32 word[bits][R]
@@ -70,6 +70,7 @@ typedef enum layout_id {
     LAYOUT_BF16,
     LAYOUT_F32,
     LAYOUT_BF16_PAIRS, // as F32, with two columns in each value
+    LAYOUT_F16_PAIRS,
     LAYOUT_COUNT,
     QUANTISED_LAYOUT_COUNT = LAYOUT_F16,
 } layout_id;
@@ -80,8 +81,21 @@ typedef enum layout_id {
         .span = (input_span), __VA_ARGS__                                                          \
     }
 
-// Paired products (kernel/dot.h) need room in a byte for a weight plus an input, and gain nothing
-// on short groups.
+// All zero for the float layouts.
+ALWAYS_INLINE layout layout_of(layout_id id) {
+    switch (id) {
+#define LAYOUT_CASE(name, ...)                                                                     \
+    case LAYOUT_##name:                                                                            \
+        return (layout)LAYOUT_OF(__VA_ARGS__);
+        QUANTISED_LAYOUTS(LAYOUT_CASE)
+#undef LAYOUT_CASE
+    default:
+        return (layout){0};
+    }
+}
+
+// Paired products (cpu/kernel/dot.h) need room in a byte for a weight plus an input, and gain
+// nothing on short groups.
 ALWAYS_INLINE bool can_pair(layout shape) {
     return shape.group == CHUNK_COLUMNS && shape.reach < 255;
 }

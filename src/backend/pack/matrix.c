@@ -1,9 +1,5 @@
 // Chooses a tensor's layout, and packs its rows into strips without loss.
-#include "backend/cpu/matrix.h"
-
-static const layout layouts[] = {
-#define LIST_LAYOUT(name, ...) LAYOUT_OF(__VA_ARGS__),
-    QUANTISED_LAYOUTS(LIST_LAYOUT)};
+#include "backend/pack/matrix.h"
 
 // Raises the levels until none is negative, which is how the kernels multiply them, and returns
 // the largest.
@@ -38,11 +34,11 @@ static bool describe_quantised(const quant_format *format, bool signed_bytes, ma
     out->form.unit = format->coding.unit;
     int reach = raise_levels(&format->coding, out);
     int id = 0;
-    while (id < QUANTISED_LAYOUT_COUNT && !layout_fits(layouts[id], format, reach))
+    while (id < QUANTISED_LAYOUT_COUNT && !layout_fits(layout_of((layout_id)id), format, reach))
         id++;
     if (id == QUANTISED_LAYOUT_COUNT)
         return false;
-    layout shape = layouts[id];
+    layout shape = layout_of((layout_id)id);
     out->id = (layout_id)id;
     out->shape = shape;
     out->form.group = shape.group;
@@ -62,29 +58,29 @@ static bool describe_quantised(const quant_format *format, bool signed_bytes, ma
     return true;
 }
 
-bool matrix_describe(const tensor *source, const cpu_kernels *kernels, matrix *out,
-                     brisk_error *error) {
+bool matrix_describe(const tensor *source, packing style, matrix *out, brisk_error *error) {
     *out = (matrix){
         .source = source,
         .rows = (int)tensor_row_count(source),
         .columns = (int)tensor_columns(source),
-        .strip_rows = kernels->strip_rows,
-        .strip_count = (int)DIV_UP(tensor_row_count(source), kernels->strip_rows),
+        .strip_rows = style.strip_rows,
+        .strip_count = (int)DIV_UP(tensor_row_count(source), style.strip_rows),
     };
     const quant_format *format = quant_format_of(source->type);
     if (!format->split) {
         out->id = source->type == QUANT_F32   ? LAYOUT_F32
                   : source->type == QUANT_F16 ? LAYOUT_F16
                                               : LAYOUT_BF16;
-        out->form.bf16 =
-            out->id == LAYOUT_BF16 && kernels->multiply[LAYOUT_BF16_PAIRS] && out->columns % 2 == 0;
+        out->form.bf16 = out->id == LAYOUT_BF16 && style.bf16_pairs && out->columns % 2 == 0;
         if (out->form.bf16)
             out->id = LAYOUT_BF16_PAIRS;
+        if (out->id == LAYOUT_F16 && style.f16_pairs && out->columns % 2 == 0)
+            out->id = LAYOUT_F16_PAIRS;
         out->strip_size = tensor_row_size(source) * (size_t)out->strip_rows;
         return true;
     }
-    return describe_quantised(format, kernels->signed_bytes, out) ||
-           error_set(error, BRISK_BAD_MODEL, "tensor %s: the CPU kernels cannot run type %s",
+    return describe_quantised(format, style.signed_bytes, out) ||
+           error_set(error, BRISK_BAD_MODEL, "tensor %s: the kernels cannot run type %s",
                      source->name, format->name);
 }
 
@@ -211,11 +207,12 @@ void matrix_pack_strip(const matrix *weights, int strip, void *scratch, uint8_t 
     switch (weights->id) {
 #define PACK_LAYOUT(name, ...)                                                                     \
     case LAYOUT_##name:                                                                            \
-        pack_quantised(weights, layouts[LAYOUT_##name], rows, count, out);                         \
+        pack_quantised(weights, layout_of(LAYOUT_##name), rows, count, out);                       \
         break;
         QUANTISED_LAYOUTS(PACK_LAYOUT)
     case LAYOUT_F32:
     case LAYOUT_BF16_PAIRS:
+    case LAYOUT_F16_PAIRS:
         pack_floats(weights, 4, rows, count, out);
         break;
     default:

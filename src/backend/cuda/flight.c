@@ -1,0 +1,106 @@
+// Sends steps to the GPU, and keeps it one step ahead of the host.
+//
+// When the GPU picks every token, the next decoding step needs nothing from the host. It is queued
+// at once, as a guess. If the batch that then comes is the same, it is already running; if not, the
+// guess has only written to slots that nothing uses yet, and is ignored.
+#include "backend/cuda/executor.h"
+
+// Which graph runs so many sequences of one row each; GRAPH_COUNT for none.
+static int graph_for(const executor *self, int32_t sequences) {
+    int i = 0;
+    while (i < GRAPH_COUNT && 1 << i < sequences)
+        i++;
+    return i < GRAPH_COUNT && self->graphs[i] ? i : GRAPH_COUNT;
+}
+
+static flight *other_flight(executor *self) {
+    return &self->flights[self->current == self->flights];
+}
+
+// Returns its graph.
+static int fill(const executor *self, flight *out, const batch *work, bool next) {
+    bool decodes =
+        next || (work->row_count == work->span_count && work->row_count == work->output_count);
+    int graph = decodes ? graph_for(self, work->span_count) : GRAPH_COUNT;
+    out->room = graph < GRAPH_COUNT ? (step_room){1 << graph, 1 << graph}
+                                    : (step_room){work->row_count, work->output_count};
+    out->size = tables_fill(out->tables, out->room, work, self->tile_rows, next);
+    return graph;
+}
+
+static void download_logits(executor *self, step_tables tables) {
+    int32_t first = 0, end = tables.counts->outputs;
+    while (first < end && tables.picks[first].rule.top_k > 0)
+        first++;
+    while (first < end && tables.picks[end - 1].rule.top_k > 0)
+        end--;
+    size_t width = (size_t)self->model->vocabulary_size;
+    if (first < end)
+        card_download(self->gpu, self->logits + first * width,
+                      self->buffers[self->model->logits] + first * width,
+                      (end - first) * width * sizeof(float));
+}
+
+static void send(executor *self, const flight *step, int graph) {
+    card *gpu = self->gpu;
+    step_tables tables = tables_at(step->tables, step->room);
+    step_counts counts = *tables.counts;
+    card_upload(gpu, self->tables, step->tables, step->size);
+    CARD_CALL(gpu, EventRecord, step->started, gpu->stream);
+    if (graph < GRAPH_COUNT)
+        CARD_CALL(gpu, GraphLaunch, self->graphs[graph], gpu->stream);
+    else
+        executor_launch(self, step->room, counts.tiles, counts.outputs == counts.rows);
+    if (counts.outputs > 0)
+        card_download(gpu, step->picked, self->picked, (size_t)counts.outputs * sizeof(int32_t));
+    download_logits(self, tables);
+    CARD_CALL(gpu, EventRecord, step->finished, gpu->stream);
+}
+
+// `wanted` has been filled in the flight of the step before, whose picks it still holds.
+static bool was_guessed(const flight *wanted, const flight *guess, const batch *work) {
+    size_t tokens_size = (size_t)wanted->room.rows * sizeof(int32_t);
+    return work->copy_count == 0 && work->row_count == work->output_count &&
+           wanted->size == guess->size && wanted->room.rows == guess->room.rows &&
+           memcmp(wanted->tables + tokens_size, guess->tables + tokens_size,
+                  wanted->size - tokens_size) == 0 &&
+           memcmp(work->tokens, wanted->picked, (size_t)work->row_count * sizeof(int32_t)) == 0;
+}
+
+static void copy_pages(executor *self, const batch *work) {
+    size_t size = self->page_size;
+    for (const page_copy *copy = work->copies; size && copy < work->copies + work->copy_count;
+         copy++)
+        CARD_CALL(self->gpu, MemcpyDtoDAsync, self->pages + copy->to * size,
+                  self->pages + copy->from * size, size, self->gpu->stream);
+}
+
+bool executor_submit(executor *self, const batch *work) {
+    if (work->row_count > self->config.max_rows || work->output_count > self->config.max_outputs ||
+        tables_count_runs(work) > self->most_runs)
+        return false;
+    if (self->gpu->status != CUDA_OK)
+        return true;
+    int graph = fill(self, self->current, work, false);
+    if (self->is_ahead && was_guessed(self->current, other_flight(self), work)) {
+        self->current = other_flight(self);
+    } else {
+        copy_pages(self, work);
+        send(self, self->current, graph);
+        if (self->is_ahead) // its tables may be yet to be copied
+            CARD_CALL(self->gpu, EventSynchronize, other_flight(self)->finished);
+    }
+    self->is_ahead = self->model->ops[0].kind == OP_EMBED && tables_can_continue(work) &&
+                     graph_for(self, work->span_count) < GRAPH_COUNT;
+    if (self->is_ahead)
+        send(self, other_flight(self), fill(self, other_flight(self), work, true));
+    return true;
+}
+
+double executor_wait(executor *self) {
+    float milliseconds = 0;
+    CARD_CALL(self->gpu, EventSynchronize, self->current->finished);
+    CARD_CALL(self->gpu, EventElapsedTime, &milliseconds, self->current->started,
+              self->current->finished);
+    return milliseconds / 1e3;
+}
