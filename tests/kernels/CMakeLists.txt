@@ -1,5 +1,5 @@
-#The kernel checker alone, for instruction sets that the CPU at hand may lack : cross - compiled for
-#Arm, to run under qemu - user, or with every x86 set emulated over SIMDe on top of AVX2.
+# The kernel checker alone, for instruction sets that the CPU at hand may lack: cross-compiled for
+# Arm, to run under qemu-user, or with every x86 set emulated over SIMDe on top of AVX2.
 cmake_minimum_required(VERSION 3.18)
 project(brisk_kernel_checker LANGUAGES C)
 
@@ -7,8 +7,8 @@ set(CMAKE_C_STANDARD 11)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 get_filename_component(root ../.. ABSOLUTE)
 file(GLOB core_sources CONFIGURE_DEPENDS *.c ${root}/src/quant/*.c)
-foreach(name base/buffer base/cpu_features base/error base/file base/utf8 store/tensor
-             backend/cpu/kernels backend/pack/matrix)
+foreach(name base/buffer base/cpu_features base/encoding base/error base/file base/utf8
+             store/tensor backend/cpu/kernels backend/pack/matrix)
   list(APPEND core_sources ${root}/src/${name}.c)
 endforeach()
 include(${root}/cmake/kernels.cmake)

@@ -47,8 +47,8 @@ static void draw_scene(scene *out, kv_shape shape, int window, float sharpness) 
     }
 }
 
-// Queries go through the kernels `batch` at a time. Unused slots hold NaNs.
-static void attend(const kernel_set *set, const scene *test, int batch,
+// Queries go through the kernels `at_once` at a time. Unused slots hold NaNs.
+static void attend(const kernel_set *set, const scene *test, int at_once,
                    float results[TILE_QUERIES][MAX_SIZE]) {
     int size = test->shape.size;
     size_t side = (size_t)size * KV_PAGE_TOKENS * 2, stride = partial_floats(size);
@@ -67,8 +67,8 @@ static void attend(const kernel_set *set, const scene *test, int batch,
                                    test->values[piece->position + t], piece->first_slot + t, keys,
                                    keys + side);
     }
-    for (int first = 0; first < TILE_QUERIES; first += batch) {
-        int count = MIN(batch, TILE_QUERIES - first);
+    for (int first = 0; first < TILE_QUERIES; first += at_once) {
+        int count = MIN(at_once, TILE_QUERIES - first);
         for (int piece = 0; piece < PIECES; piece += SEGMENT_RUNS) {
             set->kernels->attend(&(attention_tile){
                 test->shape, pieces + piece, MIN(SEGMENT_RUNS, PIECES - piece), count,
@@ -121,10 +121,10 @@ static void check_scene(const kernel_set *set, kv_shape shape, int window, float
     for (int q = 0; q < TILE_QUERIES; q++)
         expect(is_accurate(&test, q, alone[q]), "%s: wrong attention, size %d, window %d, query %d",
                set->name, shape.size, window, q);
-    for (int batch = 2; batch <= TILE_QUERIES; batch++) {
-        attend(set, &test, batch, other);
+    for (int at_once = 2; at_once <= TILE_QUERIES; at_once++) {
+        attend(set, &test, at_once, other);
         expect(same_bits(alone, other, shape.size), "%s: attention differs in a tile of %d",
-               set->name, batch);
+               set->name, at_once);
     }
     attend(scalar_set(), &test, 1, other);
     expect(same_bits(alone, other, shape.size), "%s: attention differs from scalar", set->name);

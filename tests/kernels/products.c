@@ -52,19 +52,19 @@ static float draw_input(const trial *test, int token, int column) {
     if (!test->form.group)
         return bf16_to_float(bf16_from_float(random_float()));
     float step = ldexpf(1, column / test->form.span % 3);
-    bool negative = token % 3 == 2 ? random_bits() % 2 : token % 3;
+    bool negative = token % 3 == 2 ? random_bits() % 2 == 1 : token % 3 == 1;
     bool at_limit = test->kind == EXTREME || column % test->form.span == token;
     int code = at_limit ? limit : (int)(random_bits() % (uint32_t)limit);
     return step * (float)(negative ? -code : code);
 }
 
-// Tokens go through the kernels `batch` at a time.
-static void multiply(const kernel_set *set, const trial *test, int batch,
+// Tokens go through the kernels `at_once` at a time.
+static void multiply(const kernel_set *set, const trial *test, int at_once,
                      float results[TOKENS][ROWS]) {
     matrix weights;
     matrix_describe(&test->source, packing_for(set->kernels), &weights, NULL);
     input_form form = weights.form;
-    form.paired = set->kernels->pairs && can_pair(weights.shape) && batch > 4;
+    form.paired = set->kernels->pairs && can_pair(weights.shape) && at_once > 4;
     size_t block_size = form.group ? sizeof(input_block) : sizeof(float_block);
     size_t inputs_size = block_size * TOKENS * DIV_UP((size_t)weights.columns, BLOCK_COLUMNS);
     uint8_t *inputs = guarded_new(inputs_size), *strip = guarded_new(weights.strip_size);
@@ -75,8 +75,8 @@ static void multiply(const kernel_set *set, const trial *test, int batch,
     }
     for (int row = 0; row < ROWS; row += weights.strip_rows) {
         matrix_pack_strip(&weights, row / weights.strip_rows, NULL, strip);
-        for (int first = 0; first < TOKENS; first += batch) {
-            int count = MIN(batch, TOKENS - first);
+        for (int first = 0; first < TOKENS; first += at_once) {
+            int count = MIN(at_once, TOKENS - first);
             size_t size = sizeof(float) * (size_t)count * (size_t)weights.strip_rows;
             float *out = guarded_new(size);
             set->kernels->multiply[weights.id](

@@ -69,10 +69,9 @@ static bool was_guessed(const flight *wanted, const flight *guess, const batch *
 
 static void copy_pages(executor *self, const batch *work) {
     size_t size = self->page_size;
-    for (const page_copy *copy = work->copies; size && copy < work->copies + work->copy_count;
-         copy++)
-        CARD_CALL(self->gpu, MemcpyDtoDAsync, self->pages + copy->to * size,
-                  self->pages + copy->from * size, size, self->gpu->stream);
+    for (int32_t i = 0; size && i < work->copy_count; i++)
+        CARD_CALL(self->gpu, MemcpyDtoDAsync, self->pages + work->copies[i].to * size,
+                  self->pages + work->copies[i].from * size, size, self->gpu->stream);
 }
 
 bool executor_submit(executor *self, const batch *work) {

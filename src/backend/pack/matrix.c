@@ -112,8 +112,11 @@ typedef struct row_block {
     int8_t group_mins[BLOCK_MAX_GROUPS];
 } row_block;
 
+// The scalar kernels' strips are too narrow to keep words aligned.
+typedef uint32_t loose_word __attribute__((aligned(1)));
+
 ALWAYS_INLINE void pack_plane(int code_bits, bool high, const uint32_t quads[CHUNK_QUADS],
-                              uint32_t flip, uint32_t *words, size_t step) {
+                              uint32_t flip, loose_word *words, size_t step) {
     int from = high ? low_plane_bits(code_bits) : 0;
     int bits = high ? code_bits - from : low_plane_bits(code_bits);
     uint32_t mask = ((1U << bits) - 1) * 0x01010101U;
@@ -158,7 +161,7 @@ ALWAYS_INLINE void pack_block(const matrix *weights, layout shape, const row_blo
             pack_group_factors(shape, parts, c, (int8_t *)chunk + row, step);
         else
             pack_scales(shape, parts, c, (uint16_t *)chunk + row, step);
-        uint32_t *words = (uint32_t *)(chunk + chunk_header_bytes(shape) * step) + row;
+        loose_word *words = (loose_word *)(chunk + chunk_header_bytes(shape) * step) + row;
         pack_plane(shape.bits, false, parts->quads[c], flip, words, step);
         if (shape.bits > low_plane_bits(shape.bits))
             pack_plane(shape.bits, true, parts->quads[c], 0, words, step);
