@@ -1,6 +1,8 @@
 // Chooses a tensor's layout, and packs its rows into strips without loss.
 #include "backend/pack/matrix.h"
 
+#include "backend/pack/transpose.h"
+
 // Raises the levels until none is negative, which is how the kernels multiply them, and returns
 // the largest.
 static int raise_levels(const quant_coding *coding, matrix *out) {
@@ -180,6 +182,9 @@ ALWAYS_INLINE void pack_quantised(const matrix *weights, layout shape, const uin
     for (int left = weights->columns / CHUNK_COLUMNS; left > 0; left -= BLOCK_CHUNKS) {
         int chunk_count = MIN(left, BLOCK_CHUNKS);
         for (size_t row = 0; row < row_count; row++) {
+            // The hardware's prefetcher cannot follow so many rows at once.
+            for (size_t at = source_block_size; at < 2 * source_block_size; at += 64)
+                __builtin_prefetch(rows + row * row_size + at);
             format->split(rows + row * row_size, shape.nested ? 1 : (size_t)chunk_count, &into);
             pack_block(weights, shape, &parts, chunk_count, row, out);
         }
@@ -190,15 +195,8 @@ ALWAYS_INLINE void pack_quantised(const matrix *weights, layout shape, const uin
 
 ALWAYS_INLINE void pack_floats(const matrix *weights, size_t item_size, const uint8_t *rows,
                                size_t row_count, uint8_t *out) {
-    size_t columns = tensor_row_size(weights->source) / item_size,
-           step = (size_t)weights->strip_rows;
-    for (size_t first = 0; first < columns; first += CHUNK_COLUMNS) {
-        size_t end = MIN(first + CHUNK_COLUMNS, columns);
-        for (size_t row = 0; row < row_count; row++)
-            for (size_t column = first; column < end; column++)
-                memcpy(out + (column * step + row) * item_size,
-                       rows + (row * columns + column) * item_size, item_size);
-    }
+    size_t row_size = tensor_row_size(weights->source);
+    transpose(item_size, rows, row_count, row_size / item_size, out, (size_t)weights->strip_rows);
 }
 
 void matrix_pack_strip(const matrix *weights, int strip, void *scratch, uint8_t *out) {
