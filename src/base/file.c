@@ -5,12 +5,12 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "base/encoding.h"
+#include "base/region.h"
 
 enum { NANOSECONDS = 1000000000 };
 
@@ -90,10 +90,10 @@ static bool map_descriptor(file_map *out, int descriptor, const char *path, bris
         return error_set(error, BRISK_IO_ERROR, "cannot read %s: it is not a regular file", path);
     if (status.st_size == 0)
         return true;
-    void *data = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-    if (data == MAP_FAILED)
+    region mapped;
+    if (!region_map_file(&mapped, descriptor, (size_t)status.st_size))
         return file_error(error, "map", path);
-    *out = (file_map){data, status.st_size, status.st_dev, status.st_ino,
+    *out = (file_map){mapped.data, status.st_size, status.st_dev, status.st_ino,
                       file_time_of(status.st_ctim)};
     return true;
 }
@@ -111,20 +111,13 @@ bool file_map_open(file_map *out, const char *path, brisk_error *error) {
 
 void file_map_close(file_map *map) {
     if (map->size)
-        munmap((void *)map->data, map->size);
+        region_free(&(region){(uint8_t *)map->data, map->size});
     *map = (file_map){0};
 }
 
 bool file_map_is(const file_map *map, const char *path) {
     struct stat status;
     return stat(path, &status) == 0 && status.st_dev == map->device && status.st_ino == map->inode;
-}
-
-void file_map_evict(const void *data, size_t size) {
-    // Pages shared with a neighbour go too, or small ranges would never be evicted.
-    size_t lead = (uintptr_t)data % (size_t)sysconf(_SC_PAGESIZE);
-    if (size)
-        madvise((uint8_t *)data - lead, lead + size, MADV_DONTNEED);
 }
 
 char *file_read(const char *path, size_t *length, brisk_error *error) {

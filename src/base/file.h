@@ -42,8 +42,6 @@ bool file_map_open(file_map *out, const char *path, brisk_error *error);
 void file_map_close(file_map *map);
 // Whether path is the mapped file, under any of its names.
 bool file_map_is(const file_map *map, const char *path);
-// Takes the pages of part of a mapping out of the resident set. They can still be read.
-void file_map_evict(const void *data, size_t size);
 
 // The whole file, terminated, for the caller to free. length may be NULL.
 char *file_read(const char *path, size_t *length, brisk_error *error);

@@ -1,4 +1,4 @@
-// Large zeroed allocations whose memory is committed only as it is touched.
+// Large zeroed allocations, and mapped files, whose memory is committed only as it is touched.
 #pragma once
 
 #include "base/error.h"
@@ -9,4 +9,9 @@ typedef struct region {
 } region;
 
 bool region_reserve(region *out, size_t size, brisk_error *error);
+// Read-only. Sets errno on failure.
+bool region_map_file(region *out, int descriptor, size_t size);
+// Takes part of a mapped file, and what lies near it, out of the resident set. It can still be
+// read.
+void region_evict(const void *data, size_t size);
 void region_free(region *memory);

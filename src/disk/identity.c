@@ -2,6 +2,8 @@
 
 #include <xxhash.h>
 
+#include "base/region.h"
+
 enum { DIGEST_CHUNK = 16 << 20 };
 
 // File times are coarse, so a file changed this recently could change again and keep its time.
@@ -26,7 +28,7 @@ static disk_key digest_content(const file_map *file) {
         size_t size = MIN(file->size - done, DIGEST_CHUNK);
         XXH128_hash_t part = XXH3_128bits(file->data + done, size);
         add_bytes(&digest, &part, sizeof part);
-        file_map_evict(file->data + done, size);
+        region_evict(file->data + done, size);
     }
     return digest;
 }

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/buffer.h"
+#include "base/region.h"
 #include "store/locate.h"
 
 // Far above any real tensor, and far enough below 2^63 that no size in bytes overflows.
@@ -70,7 +71,7 @@ bool store_place_tensor(store *files, tensor *entry, const uint8_t *data, brisk_
     if (!copy)
         return false;
     entry->data = memcpy(copy, data, tensor_size(entry));
-    file_map_evict(data, tensor_size(entry));
+    region_evict(data, tensor_size(entry));
     return true;
 }
 

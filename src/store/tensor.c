@@ -1,6 +1,6 @@
 #include "store/tensor.h"
 
-#include "base/file.h"
+#include "base/region.h"
 
 // Weights converted at a time: a whole number of blocks in every format.
 enum { CHUNK = 1024 };
@@ -74,6 +74,6 @@ void tensor_decode_row(const tensor *source, int64_t row, float *values) {
 
 void tensor_evict_rows(const tensor *source, int64_t first, int64_t count) {
     if (source->mapped)
-        file_map_evict(stored_at(source, first, 0),
-                       quant_size(source->stored_type, count * tensor_columns(source)));
+        region_evict(stored_at(source, first, 0),
+                     quant_size(source->stored_type, count * tensor_columns(source)));
 }

@@ -7,8 +7,8 @@ set(CMAKE_C_STANDARD 11)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 get_filename_component(root ../.. ABSOLUTE)
 file(GLOB core_sources CONFIGURE_DEPENDS *.c ${root}/src/quant/*.c)
-foreach(name base/buffer base/cpu_features base/encoding base/error base/file base/utf8
-             store/tensor backend/cpu/kernels backend/pack/matrix)
+foreach(name base/buffer base/cpu_features base/error base/region base/utf8 store/tensor
+             backend/cpu/kernels backend/pack/matrix)
   list(APPEND core_sources ${root}/src/${name}.c)
 endforeach()
 include(${root}/cmake/kernels.cmake)
