@@ -40,7 +40,8 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(CORE_DEPS REQUIRED IMPORTED_TARGET
-                  json-c libpcre2-8 libutf8proc libcurl hwloc libxxhash libcrypto)
+                  json-c libpcre2-8 libutf8proc libcurl hwloc libxxhash libcrypto
+                  libjpeg libpng libwebp)
 pkg_check_modules(APP_DEPS REQUIRED IMPORTED_TARGET libmicrohttpd libedit)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)

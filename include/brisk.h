@@ -81,6 +81,11 @@ typedef struct brisk_options {
     int64_t cache_dir_bytes; // the most that it may hold
     int32_t gpu_layers;      // the most to put on a GPU; with none usable, a warning
     const char *device;      // "cpu", or "cuda", which fails unless a GPU can be used
+    // The vision projector, an mmproj GGUF file, or "none". Left out, it is looked for beside the
+    // model.
+    const char *projector;
+    // In place of the model's: Jinja text, or a format's name such as "chatml".
+    const char *chat_template;
 } brisk_options;
 
 BRISK_API void brisk_options_init(brisk_options *options, size_t size);
@@ -101,6 +106,7 @@ typedef struct brisk_info {
     int32_t context_tokens;
     int32_t trained_context_tokens;
     int32_t vocabulary_size;
+    const char *projector; // where its vision weights are; NULL if it cannot see images
 } brisk_info;
 
 BRISK_API const brisk_info *brisk_engine_info(const brisk_engine *engine);
@@ -120,6 +126,8 @@ typedef struct brisk_stats {
     double forward_seconds; // in the model
     double host_seconds;    // in the rest of the steps: scheduling, sampling and making events
     bool device_lost;       // the GPU has failed, and so will every request until a restart
+    int64_t encoded_tiles;  // of images
+    double encode_seconds;
 } brisk_stats;
 
 // Any thread may call it.
@@ -155,6 +163,12 @@ BRISK_API void brisk_chat_free(brisk_chat *chat);
 // role is "system", "developer", "user", "assistant" or "tool".
 BRISK_API bool brisk_chat_add(brisk_chat *chat, const char *role, const char *text, size_t length,
                               brisk_error *error);
+// These two add to the end of the last message. An image is the bytes of a JPEG, PNG or WebP file;
+// they are checked when the chat is submitted.
+BRISK_API bool brisk_chat_add_text(brisk_chat *chat, const char *text, size_t length,
+                                   brisk_error *error);
+BRISK_API bool brisk_chat_add_image(brisk_chat *chat, const void *bytes, size_t length,
+                                    brisk_error *error);
 // Sets "name", "tool_call_id" or "reasoning_content" on the last message.
 BRISK_API bool brisk_chat_annotate(brisk_chat *chat, const char *key, const char *value,
                                    brisk_error *error);
@@ -253,6 +267,9 @@ typedef struct brisk_usage {
     int32_t moved_tokens;     // the part of cached_tokens that is approximate
     int32_t first_computed;   // where the prompt, as it was sent, left the cache
     int64_t shifted_tokens;   // cut to make room while generating, over all choices
+    int32_t image_tokens;     // the part of prompt_tokens that stands for images
+    int32_t encoded_tiles;    // of those images, that no earlier request had encoded
+    double encode_seconds;    // the part of prompt_seconds that those took
 } brisk_usage;
 
 typedef struct brisk_event {

@@ -38,6 +38,9 @@ void brisk_chat_free(brisk_chat *chat) {
         for (size_t call = 0; call < message->call_count; call++)
             tool_call_free(&message->calls[call]);
         free(message->calls);
+        for (size_t shown = 0; shown < message->image_count; shown++)
+            buffer_free(&message->images[shown].file);
+        free(message->images);
     }
     free(chat->messages);
     json_object_put(chat->variables);
@@ -70,6 +73,40 @@ bool brisk_chat_add(brisk_chat *chat, const char *role, const char *text, size_t
     return true;
 }
 
+static chat_message *last_message(brisk_chat *chat, const char *addition, brisk_error *error) {
+    if (chat->count > 0)
+        return &chat->messages[chat->count - 1];
+    error_field(error, "messages", "add a message before its %s", addition);
+    return NULL;
+}
+
+bool brisk_chat_add_text(brisk_chat *chat, const char *text, size_t length, brisk_error *error) {
+    chat_message *message = last_message(chat, "text", error);
+    if (!message)
+        return false;
+    length = text ? length : 0;
+    buffer_append(&message->content, text, length);
+    chat->byte_count += length;
+    return !message->content.failed || error_no_memory(error);
+}
+
+bool brisk_chat_add_image(brisk_chat *chat, const void *bytes, size_t length, brisk_error *error) {
+    chat_message *message = last_message(chat, "image", error);
+    if (!message)
+        return false;
+    chat_image added = {.place = message->content.length, .number = chat->image_count};
+    buffer_append(&added.file, bytes, bytes ? length : 0);
+    if (added.file.failed ||
+        !ARRAY_RESERVE(message->images, message->image_capacity, message->image_count + 1)) {
+        buffer_free(&added.file);
+        return error_no_memory(error);
+    }
+    message->images[message->image_count++] = added;
+    chat->image_count++;
+    chat->byte_count += BYTES_PER_ITEM;
+    return true;
+}
+
 bool brisk_chat_annotate(brisk_chat *chat, const char *key, const char *value, brisk_error *error) {
     int note = find_name(chat_note_names, CHAT_NOTE_COUNT, key);
     if (note < 0)
@@ -77,12 +114,13 @@ bool brisk_chat_annotate(brisk_chat *chat, const char *key, const char *value, b
             error, "messages",
             "a message has no \"%.40s\"; use name, tool_call_id or reasoning_content",
             key ? key : "");
-    if (chat->count == 0)
-        return error_field(error, "messages", "add a message before setting its %s", key);
+    chat_message *message = last_message(chat, key, error);
+    if (!message)
+        return false;
     char *copy = value ? strdup(value) : NULL;
     if (value && !copy)
         return error_no_memory(error);
-    char **slot = &chat->messages[chat->count - 1].notes[note];
+    char **slot = &message->notes[note];
     free(*slot);
     *slot = copy;
     chat->byte_count += value ? strlen(value) : 0;

@@ -28,9 +28,18 @@ typedef struct chat_tool_call {
     json_object *arguments; // NULL unless the text is a JSON object
 } chat_tool_call;
 
+typedef struct chat_image {
+    size_t place;  // in its message's content
+    size_t number; // in the conversation, from 0
+    buffer file;
+} chat_image;
+
 typedef struct chat_message {
     chat_role role;
     buffer content;
+    chat_image *images;
+    size_t image_count;
+    size_t image_capacity;
     char *notes[CHAT_NOTE_COUNT]; // NULL where not set
     chat_tool_call *calls;
     size_t call_count;
@@ -42,5 +51,6 @@ struct brisk_chat {
     size_t count;
     size_t capacity;
     json_object *variables;
-    size_t byte_count; // of all that was given, by which a render's limits grow
+    size_t image_count;
+    size_t byte_count; // of all the text that was given, by which a render's limits grow
 };

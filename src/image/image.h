@@ -1,0 +1,21 @@
+// Pictures from the bytes of their files. Any thread may call these.
+#pragma once
+
+#include "base/error.h"
+
+enum { IMAGE_MAX_PIXELS = 64 * 1024 * 1024, IMAGE_CHANNELS = 3 };
+
+typedef struct image_size {
+    int width;
+    int height;
+} image_size;
+
+// Upright, and composited on white if it had transparency.
+typedef struct image {
+    image_size size;
+    uint8_t *pixels; // [height][width][red, green, blue], for the owner to free
+} image;
+
+// JPEG, PNG or WebP, recognised by the bytes. A file that is damaged, of another format or too
+// large fails as BRISK_INVALID_ARGUMENT, with a message that reads well after "image 2: ".
+bool image_decode(const void *bytes, size_t length, image *out, brisk_error *error);
