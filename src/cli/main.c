@@ -3,9 +3,9 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "base/suggest.h"
 #include "cli/commands.h"
 #include "cli/console.h"
-#include "cli/suggest.h"
 #include "models/mix.h"
 
 enum { EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_INTERRUPTED = 130 };

@@ -9,7 +9,7 @@ model *open_named_model(const settings *given, const char *name, const char *mix
                         brisk_error *error) {
     hub_options options = {.progress = given->engine.progress};
     char *path = hub_resolve(name, &options, error);
-    model *loaded = path ? model_open(path, mix, error) : NULL;
+    model *loaded = path ? model_open(path, &(model_options){.quant = mix}, error) : NULL;
     free(path);
     return loaded;
 }

@@ -3,8 +3,8 @@
 
 #include <ctype.h>
 
+#include "base/suggest.h"
 #include "cli/option_values.h"
-#include "cli/suggest.h"
 
 #define ONE_OF(...)                                                                                \
     .store = store_choice, .choices = (const char *const[]) {                                      \

@@ -93,7 +93,8 @@ static bool load_model(brisk_engine *engine, const char *name, const brisk_optio
         return false;
     *start_time = clock_seconds();
     engine->name = strcmp(path, name) == 0 ? name_from_path(path) : strdup(name);
-    engine->loaded = model_open(path, options->quant, error);
+    model_options wanted = {.quant = options->quant, .chat_template = options->chat_template};
+    engine->loaded = model_open(path, &wanted, error);
     free(path);
     return engine->loaded && (engine->name || error_no_memory(error));
 }

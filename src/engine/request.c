@@ -104,6 +104,22 @@ static bool check_stops(const brisk_request *given, brisk_error *error) {
     return true;
 }
 
+static bool add_format_stops(const request_rules *rules, checked_request *out, brisk_error *error) {
+    brisk_request *given = &out->given;
+    size_t count;
+    const char *const *added = chat_template_stops(rules->loaded->chat, &count);
+    if (!given->chat || given->ignore_eos || count == 0)
+        return true;
+    out->stops = calloc(given->stop_count + count, sizeof *out->stops);
+    if (!out->stops)
+        return error_no_memory(error);
+    for (size_t i = 0; i < given->stop_count + count; i++)
+        out->stops[i] = i < count ? added[i] : given->stop[i - count];
+    given->stop = out->stops;
+    given->stop_count += count;
+    return true;
+}
+
 static bool check_tokens(const request_rules *rules, const char *field, const int32_t *tokens,
                          size_t count, brisk_error *error) {
     for (size_t i = 0; i < count; i++)
@@ -184,11 +200,13 @@ bool request_check(const request_rules *rules, const brisk_request *given, check
     *out = (checked_request){.given = request_defaults(rules)};
     return sized_read(&out->given, sizeof out->given, given, "brisk_request", error) &&
            check_numbers(&out->given, error) && check_stops(&out->given, error) &&
-           check_biases(rules, &out->given, error) && take_sampling(rules, out, error) &&
-           take_salt(out, error) && take_prompt(rules, out, error);
+           add_format_stops(rules, out, error) && check_biases(rules, &out->given, error) &&
+           take_sampling(rules, out, error) && take_salt(out, error) &&
+           take_prompt(rules, out, error);
 }
 
 void checked_request_free(checked_request *request) {
     free(request->prompt.tokens.ids);
+    free(request->stops);
     free(request->biases);
 }

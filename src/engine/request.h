@@ -16,6 +16,7 @@ typedef struct checked_request {
     brisk_request given; // its pointers last only as long as brisk_submit
     fitted_prompt prompt;
     uint64_t cache_root;
+    const char **stops; // what given.stop points to, if the chat format has stop strings
     token_bias *biases;
     sampler_settings sampling;
 } checked_request;

@@ -83,7 +83,7 @@ model *model_open_weights(const char *path, const char *quant, brisk_error *erro
     return NULL;
 }
 
-static bool read_text_parts(model *loaded, brisk_error *error) {
+static bool read_text_parts(model *loaded, const model_options *options, brisk_error *error) {
     loaded->vocabulary = tokenizer_open(loaded->files, error);
     if (!loaded->vocabulary)
         return false;
@@ -93,13 +93,14 @@ static bool read_text_parts(model *loaded, brisk_error *error) {
                          "tokenizer that the model was trained with",
                          store_path(loaded->files), tokenizer_size(loaded->vocabulary),
                          loaded->forward.vocabulary_size);
-    loaded->chat = chat_template_open(loaded->files, loaded->vocabulary, error);
+    loaded->chat =
+        chat_template_open(loaded->files, loaded->vocabulary, options->chat_template, error);
     return loaded->chat != NULL;
 }
 
-model *model_open(const char *path, const char *quant, brisk_error *error) {
-    model *loaded = model_open_weights(path, quant, error);
-    if (loaded && !read_text_parts(loaded, error)) {
+model *model_open(const char *path, const model_options *options, brisk_error *error) {
+    model *loaded = model_open_weights(path, options->quant, error);
+    if (loaded && !read_text_parts(loaded, options, error)) {
         model_close(loaded);
         return NULL;
     }

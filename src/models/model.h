@@ -26,9 +26,14 @@ typedef struct model {
     const quant_mix *mix; // NULL unless quantising
 } model;
 
-// path is what store_open takes. quant names a mix, such as "Q4_K_M", to convert float weights to
-// as they are read, or is NULL.
-model *model_open(const char *path, const char *quant, brisk_error *error);
+// Any may be NULL.
+typedef struct model_options {
+    const char *quant; // a mix, such as "Q4_K_M", to convert float weights to as they are read
+    const char *chat_template; // Jinja text or a format's name, in place of the model's own
+} model_options;
+
+// path is what store_open takes.
+model *model_open(const char *path, const model_options *options, brisk_error *error);
 // The same with no tokenizer and no chat template, for callers that bring their own token ids.
 model *model_open_weights(const char *path, const char *quant, brisk_error *error);
 void model_close(model *loaded);

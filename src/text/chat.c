@@ -9,12 +9,6 @@
 // A second or two. Some real templates rescan the conversation for each message.
 enum { RENDER_STEPS = 200000000 };
 
-static const char chatml_source[] =
-    "{% for message in messages %}"
-    "<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n"
-    "{% endfor %}"
-    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}";
-
 typedef struct chat_variant {
     chat_renderer renderer;
     brisk_error failure; // why renderer.parsed is NULL
@@ -26,6 +20,7 @@ struct chat_template {
     chat_variant usual;
     chat_variant for_tools;
     bool has_tool_variant;
+    const char *stops[CHAT_FORMAT_MAX_STOPS];
 };
 
 static bool variant_init(chat_variant *variant, const char *source, json_object *special_tokens,
@@ -42,13 +37,18 @@ static bool variant_init(chat_variant *variant, const char *source, json_object 
 
 static bool template_init(chat_template *format, const char *source, const char *tool_source,
                           brisk_error *error) {
-    if (!source)
-        log_warning("the model has no chat template, so chats use ChatML, which it may not know");
-    else if (!(format->source = strdup(source)))
+    if (source && !(format->source = strdup(source)))
         return error_no_memory(error);
+    if (!source) {
+        log_warning("the model has no chat template, so chats use ChatML, which it may not know");
+        chat_format fallback;
+        if (!chat_format_choose("chatml", &fallback, error))
+            return false;
+        source = fallback.source;
+        memcpy(format->stops, fallback.stops, sizeof format->stops);
+    }
     format->has_tool_variant = tool_source != NULL;
-    return variant_init(&format->usual, source ? source : chatml_source, format->special_tokens,
-                        error) &&
+    return variant_init(&format->usual, source, format->special_tokens, error) &&
            (!tool_source ||
             variant_init(&format->for_tools, tool_source, format->special_tokens, error));
 }
@@ -67,6 +67,20 @@ chat_template *chat_template_new(const char *source, const char *tool_source,
     return NULL;
 }
 
+chat_template *chat_template_from_format(const chat_format *chosen, json_object *special_tokens,
+                                         brisk_error *error) {
+    chat_template *format = chat_template_new(chosen->source, NULL, special_tokens, error);
+    if (!format)
+        return NULL;
+    memcpy(format->stops, chosen->stops, sizeof format->stops);
+    if (format->usual.renderer.parsed)
+        return format;
+    error_field(error, "chat_template", "the given chat template does not parse: %s",
+                format->usual.failure.message);
+    chat_template_close(format);
+    return NULL;
+}
+
 void chat_template_close(chat_template *format) {
     if (!format)
         return;
@@ -79,6 +93,13 @@ void chat_template_close(chat_template *format) {
 
 const char *chat_template_source(const chat_template *format) {
     return format->source;
+}
+
+const char *const *chat_template_stops(const chat_template *format, size_t *count) {
+    *count = 0;
+    while (*count < CHAT_FORMAT_MAX_STOPS && format->stops[*count])
+        ++*count;
+    return format->stops;
 }
 
 bool chat_template_render(const chat_template *format, const brisk_chat *chat, prompt *out,

@@ -3,23 +3,30 @@
 #pragma once
 
 #include "store/store.h"
+#include "text/chat_formats.h"
 #include "text/prompt.h"
 #include "text/tokenizer.h"
 
 typedef struct chat_template chat_template;
 
 // Finds the template in the model's files. A model with no template, or with one that does not
-// parse, still opens, since raw prompts do not need it.
+// parse, still opens, since raw prompts do not need it. choice, if not NULL, is Jinja text or a
+// format's name to use instead, and must parse.
 chat_template *chat_template_open(const store *files, const tokenizer *vocabulary,
-                                  brisk_error *error);
+                                  const char *choice, brisk_error *error);
 // From Jinja text, which is copied. source is NULL to fall back on ChatML. tool_source, if not
 // NULL, renders the conversations that have tools. special_tokens is an object of strings, such as
 // bos_token, which the template keeps a reference to.
 chat_template *chat_template_new(const char *source, const char *tool_source,
                                  json_object *special_tokens, brisk_error *error);
+// From a format whose source is not NULL. It fails if that does not parse.
+chat_template *chat_template_from_format(const chat_format *chosen, json_object *special_tokens,
+                                         brisk_error *error);
 void chat_template_close(chat_template *format);
 // NULL if the model has none.
 const char *chat_template_source(const chat_template *format);
+// The *count texts that end a reply in a named format, besides the model's end tokens.
+const char *const *chat_template_stops(const chat_template *format, size_t *count);
 
 // Appends the conversation and the opening of the assistant's next turn. Roles and tool calls
 // are first reshaped where the template would otherwise refuse or drop them.

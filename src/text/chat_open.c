@@ -138,12 +138,16 @@ static bool search(findings *found, const store *files, const tokenizer *vocabul
 }
 
 chat_template *chat_template_open(const store *files, const tokenizer *vocabulary,
-                                  brisk_error *error) {
+                                  const char *choice, brisk_error *error) {
+    chat_format chosen;
+    if (!chat_format_choose(choice, &chosen, error))
+        return NULL;
     findings found = {.special_tokens = json_object_new_object()};
     chat_template *format = NULL;
     if (search(&found, files, vocabulary, error))
-        format = chat_template_new(found.source ? found.source : found.tool_source,
-                                   found.tool_source, found.special_tokens, error);
+        format = chosen.source ? chat_template_from_format(&chosen, found.special_tokens, error)
+                               : chat_template_new(found.source ? found.source : found.tool_source,
+                                                   found.tool_source, found.special_tokens, error);
     free(found.source);
     free(found.tool_source);
     json_object_put(found.special_tokens);

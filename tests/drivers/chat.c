@@ -1,6 +1,7 @@
 // Renders conversations: one JSON request on each input line, one JSON reply on each output line.
 // A request has "messages", perhaps "variables" (each as JSON text), and either "model", a path,
-// or "template" with "special_tokens". A reply has "spans" of [mark, text], or "error".
+// perhaps with a named "format", or "template" with "special_tokens". A reply has "spans" of
+// [mark, text], or "error".
 #include <json-c/json_tokener.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -56,7 +57,9 @@ static chat_template *open_template(json_object *request, brisk_error *error) {
                                  member(request, "special_tokens"), error);
     store *files = store_open(text_of(request, "model"), error);
     tokenizer *vocabulary = files ? tokenizer_open(files, error) : NULL;
-    chat_template *format = vocabulary ? chat_template_open(files, vocabulary, error) : NULL;
+    chat_template *format =
+        vocabulary ? chat_template_open(files, vocabulary, text_of(request, "format"), error)
+                   : NULL;
     tokenizer_close(vocabulary);
     store_close(files);
     return format;

@@ -21,7 +21,7 @@ int main(int argc, char **argv) {
     if (argc < 2)
         return 2;
     brisk_error error;
-    model *loaded = model_open(argv[1], argv[2], &error);
+    model *loaded = model_open(argv[1], &(model_options){.quant = argv[2]}, &error);
     if (!loaded) {
         fprintf(stderr, "%s\n", error.message);
         return 1;

@@ -1,5 +1,5 @@
 // Suggestions by edit distance.
-#include "cli/suggest.h"
+#include "base/suggest.h"
 
 enum { MAX_LENGTH = 40 };
 
