@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 
-enum { IMAGE_MAX_PIXELS = 64 * 1024 * 1024, IMAGE_CHANNELS = 3 };
+enum { IMAGE_MAX_PIXELS = 64 * 1024 * 1024, IMAGE_MAX_SIDE = 65535, IMAGE_CHANNELS = 3 };
 
 typedef struct image_size {
     int width;

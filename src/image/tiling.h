@@ -22,8 +22,8 @@ typedef enum image_filter {
 typedef struct tiling_rule {
     tiling_kind kind;
     image_filter filter;
-    int tile_size; // pixels a side
-    int edge;
+    int tile_size;              // pixels a side
+    int edge;                   // unused with TILING_GRID
     bool whole_only;            // with TILING_SPLIT: do_image_splitting is off
     float mean[IMAGE_CHANNELS]; // from 0 to 1
     int grid_count;
@@ -37,4 +37,5 @@ typedef struct tiles {
     uint8_t *pixels; // [count][tile_size][tile_size][red, green, blue], for the owner to free
 } tiles;
 
+// A rule that cannot be followed fails as BRISK_BAD_MODEL.
 bool tiles_cut(const tiling_rule *rule, const image *source, tiles *out, brisk_error *error);

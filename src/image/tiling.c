@@ -1,0 +1,206 @@
+// Sizes are worked out in doubles, in transformers' order, so that they round the same way.
+#include "image/tiling.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "image/resample.h"
+
+enum {
+    MAX_EDGE = 4096, // of a tile or a scaled image; SmolVLM's processor stops there too
+    MAX_GRID_SIDE = 16384,
+};
+
+static image_size square(int side) {
+    return (image_size){side, side};
+}
+
+static bool same_size(image_size a, image_size b) {
+    return a.width == b.width && a.height == b.height;
+}
+
+static int64_t area_of(image_size size) {
+    return (int64_t)size.width * size.height;
+}
+
+static bool allocate_black(image *out, image_size size, brisk_error *error) {
+    *out = (image){size, calloc(area_of(size), IMAGE_CHANNELS)};
+    return out->pixels || error_no_memory(error);
+}
+
+static bool allocate_tiles(const tiling_rule *rule, image_size grid, tiles *out,
+                           brisk_error *error) {
+    out->columns = grid.width / rule->tile_size;
+    out->rows = grid.height / rule->tile_size;
+    out->count = out->columns * out->rows + 1;
+    out->pixels = calloc(out->count, area_of(square(rule->tile_size)) * IMAGE_CHANNELS);
+    return out->pixels || error_no_memory(error);
+}
+
+static image tile_at(const tiling_rule *rule, const tiles *all, int index) {
+    image_size size = square(rule->tile_size);
+    return (image){size, all->pixels + index * area_of(size) * IMAGE_CHANNELS};
+}
+
+static void copy_tiles(const tiling_rule *rule, const image *grid, int first, tiles *out) {
+    size_t side = rule->tile_size, row_bytes = side * IMAGE_CHANNELS;
+    for (int i = 0; i < out->columns * out->rows; i++) {
+        uint8_t *tile = tile_at(rule, out, first + i).pixels;
+        size_t top = i / out->columns * side, column = i % out->columns;
+        for (size_t y = 0; y < side; y++)
+            memcpy(tile + y * row_bytes,
+                   grid->pixels + ((top + y) * out->columns + column) * row_bytes, row_bytes);
+    }
+}
+
+static bool stretch(const tiling_rule *rule, const image *source, image target,
+                    brisk_error *error) {
+    resampling how = {rule->filter, source->size, .scaled = target.size};
+    return resample(source, &how, &target, error);
+}
+
+// ---- One tile from the middle ----
+
+static image_size with_short_side(image_size size, int edge) {
+    if (size.width <= size.height)
+        return (image_size){edge, (int)((double)edge * size.height / size.width)};
+    return (image_size){(int)((double)edge * size.width / size.height), edge};
+}
+
+static bool cut_middle(const tiling_rule *rule, const image *source, tiles *out,
+                       brisk_error *error) {
+    resampling how = {rule->filter, source->size};
+    if (rule->kind == TILING_PAD) {
+        how.canvas = square(MAX(source->size.width, source->size.height));
+        for (int c = 0; c < IMAGE_CHANNELS; c++)
+            how.margin[c] = (uint8_t)fmin(fmax(rule->mean[c] * 255.0, 0), 255);
+    }
+    how.scaled = with_short_side(how.canvas, rule->edge);
+    how.left = (int)ceil((rule->tile_size - how.scaled.width) / 2.0);
+    how.top = (int)ceil((rule->tile_size - how.scaled.height) / 2.0);
+    if (!allocate_tiles(rule, square(0), out, error))
+        return false;
+    image tile = tile_at(rule, out, 0);
+    return resample(source, &how, &tile, error);
+}
+
+// ---- The best of a list of grids ----
+
+static int64_t pixels_kept(image_size size, image_size grid) {
+    double scale = fmin((double)grid.width / size.width, (double)grid.height / size.height);
+    image_size fitted = {(int)(size.width * scale), (int)(size.height * scale)};
+    return MIN(area_of(fitted), area_of(size));
+}
+
+static image_size best_grid(const tiling_rule *rule, image_size size) {
+    image_size best = rule->grids[0];
+    for (int i = 1; i < rule->grid_count; i++) {
+        int64_t gain = pixels_kept(size, rule->grids[i]) - pixels_kept(size, best);
+        if (gain > 0 || (gain == 0 && area_of(rule->grids[i]) < area_of(best)))
+            best = rule->grids[i];
+    }
+    return best;
+}
+
+static image_size fit_into(image_size size, image_size grid) {
+    double across = (double)grid.width / size.width, down = (double)grid.height / size.height;
+    if (across < down)
+        return (image_size){grid.width, (int)fmin(ceil(size.height * across), grid.height)};
+    return (image_size){(int)fmin(ceil(size.width * down), grid.width), grid.height};
+}
+
+static bool cut_grid(const tiling_rule *rule, const image *source, tiles *out, brisk_error *error) {
+    image_size size = best_grid(rule, source->size);
+    resampling how = {rule->filter, source->size, .scaled = fit_into(source->size, size)};
+    how.left = (size.width - how.scaled.width) / 2;
+    how.top = (size.height - how.scaled.height) / 2;
+    image grid;
+    bool ok = allocate_black(&grid, size, error) && allocate_tiles(rule, size, out, error) &&
+              stretch(rule, source, tile_at(rule, out, 0), error) &&
+              resample(source, &how, &grid, error);
+    if (ok)
+        copy_tiles(rule, &grid, 1, out);
+    free(grid.pixels);
+    return ok;
+}
+
+// ---- As many tiles as the image's shape needs ----
+
+// The short side keeps the proportion, and is then rounded up to a multiple of `step`.
+static image_size with_long_side(image_size size, int edge, int step) {
+    double aspect = (double)size.width / size.height;
+    if (size.width >= size.height)
+        return (image_size){edge, ROUND_UP((int)(edge / aspect), step)};
+    return (image_size){ROUND_UP((int)(edge * aspect), step), edge};
+}
+
+static image_size at_least(image_size size, int side) {
+    return (image_size){MAX(size.width, side), MAX(size.height, side)};
+}
+
+// Replaces the image, which the caller frees either way.
+static bool stretch_to_whole_tiles(const tiling_rule *rule, image *scaled, brisk_error *error) {
+    int side = rule->tile_size;
+    int edge = ROUND_UP(MAX(scaled->size.width, scaled->size.height), side);
+    image_size size = at_least(with_long_side(scaled->size, edge, side), side);
+    if (same_size(size, scaled->size))
+        return true;
+    image before = *scaled;
+    bool ok = allocate_black(scaled, size, error) && stretch(rule, &before, *scaled, error);
+    free(before.pixels);
+    return ok;
+}
+
+static bool split(const tiling_rule *rule, const image *scaled, tiles *out, brisk_error *error) {
+    bool alone = rule->whole_only || same_size(scaled->size, square(rule->tile_size));
+    if (!allocate_tiles(rule, alone ? square(0) : scaled->size, out, error))
+        return false;
+    copy_tiles(rule, scaled, 0, out);
+    return stretch(rule, scaled, tile_at(rule, out, out->count - 1), error);
+}
+
+static bool cut_split(const tiling_rule *rule, const image *source, tiles *out,
+                      brisk_error *error) {
+    image_size size = at_least(with_long_side(source->size, rule->edge, 2), 1);
+    image scaled;
+    bool ok = allocate_black(&scaled, size, error) && stretch(rule, source, scaled, error) &&
+              (rule->whole_only || stretch_to_whole_tiles(rule, &scaled, error)) &&
+              split(rule, &scaled, out, error);
+    free(scaled.pixels);
+    return ok;
+}
+
+// ---- Choosing ----
+
+static bool is_grid_side(const tiling_rule *rule, int length) {
+    return length > 0 && length <= MAX_GRID_SIDE && length % rule->tile_size == 0;
+}
+
+// The rule comes from a model's file.
+static bool is_usable(const tiling_rule *rule) {
+    if (rule->tile_size < 1 || rule->tile_size > MAX_EDGE || rule->filter < FILTER_LANCZOS ||
+        rule->filter > FILTER_BICUBIC)
+        return false;
+    if (rule->kind != TILING_GRID)
+        return rule->edge >= 1 && rule->edge <= MAX_EDGE;
+    bool usable = rule->grid_count >= 1 && rule->grid_count <= TILING_MAX_GRIDS;
+    for (int i = 0; usable && i < rule->grid_count; i++)
+        usable =
+            is_grid_side(rule, rule->grids[i].width) && is_grid_side(rule, rule->grids[i].height);
+    return usable;
+}
+
+bool tiles_cut(const tiling_rule *rule, const image *source, tiles *out, brisk_error *error) {
+    *out = (tiles){0};
+    if (!is_usable(rule))
+        return error_set(error, BRISK_BAD_MODEL,
+                         "the model's image sizes or resampling filter are not supported");
+    bool ok = rule->kind == TILING_GRID    ? cut_grid(rule, source, out, error)
+              : rule->kind == TILING_SPLIT ? cut_split(rule, source, out, error)
+                                           : cut_middle(rule, source, out, error);
+    if (!ok) {
+        free(out->pixels);
+        *out = (tiles){0};
+    }
+    return ok;
+}
