@@ -12,6 +12,9 @@ typedef struct server_options {
     int port;            // 0 picks a free one
     const char *api_key; // NULL to require none
     const char *alias;   // NULL for the model's own name
+    // Those from which image URLs may be fetched, each HOST or HOST:PORT. With none, no URL is.
+    const char *const *image_hosts;
+    size_t image_host_count;
 } server_options;
 
 // Listens at once, and answers 503 until an engine is attached.
