@@ -10,6 +10,9 @@
 enum { INTERRUPT_CHECK_MS = 50 };
 
 static void turn_free(turn *entry) {
+    for (size_t i = 0; i < entry->image_count; i++)
+        buffer_free(&entry->images[i]);
+    free(entry->images);
     buffer_free(&entry->question);
     buffer_free(&entry->answer);
 }
@@ -25,9 +28,13 @@ static void forget_dropped(conversation *history, size_t count) {
     log_warning("the context is full: dropped the %zu oldest turn%s", count, count == 1 ? "" : "s");
 }
 
-static bool add_message(brisk_chat *chat, const char *role, const buffer *text,
-                        brisk_error *error) {
-    return brisk_chat_add(chat, role, text->data, text->length, error);
+static bool add_question(brisk_chat *chat, const turn *entry, brisk_error *error) {
+    if (!brisk_chat_add(chat, "user", "", 0, error))
+        return false;
+    for (size_t i = 0; i < entry->image_count; i++)
+        if (!brisk_chat_add_image(chat, entry->images[i].data, entry->images[i].length, error))
+            return false;
+    return brisk_chat_add_text(chat, entry->question.data, entry->question.length, error);
 }
 
 static bool fill_chat(const conversation *history, const turn *next, brisk_chat *chat,
@@ -35,32 +42,28 @@ static bool fill_chat(const conversation *history, const turn *next, brisk_chat 
     const char *system = history->given->system;
     if (system && !brisk_chat_add(chat, "system", system, strlen(system), error))
         return false;
-    for (size_t i = 0; i < history->turn_count; i++)
-        if (!add_message(chat, "user", &history->turns[i].question, error) ||
-            !add_message(chat, "assistant", &history->turns[i].answer, error))
+    for (size_t i = 0; i < history->turn_count; i++) {
+        const turn *past = &history->turns[i];
+        if (!add_question(chat, past, error) ||
+            !brisk_chat_add(chat, "assistant", past->answer.data, past->answer.length, error))
             return false;
-    return add_message(chat, "user", &next->question, error);
+    }
+    return add_question(chat, next, error);
 }
 
 static brisk_stream *submit(const conversation *history, const turn *next, brisk_error *error) {
-    const settings *given = history->given;
     brisk_chat *chat = brisk_chat_new();
     if (!chat) {
         error_no_memory(error);
         return NULL;
     }
     brisk_request request;
-    brisk_request_init(history->engine, &request, sizeof request);
+    presets_init_request(history->engine, &request);
     request.chat = chat;
     request.slide = true;
     char salt[32]; // so that nothing is moved from a conversation that was cleared
     snprintf(salt, sizeof salt, "cleared %d", history->times_cleared);
     request.cache_salt = history->times_cleared > 0 ? salt : NULL;
-    request.max_tokens = given->max_tokens;
-    if (given->temperature >= 0)
-        request.temperature = given->temperature;
-    if (given->seed >= 0)
-        request.seed = (uint64_t)given->seed;
     brisk_stream *stream = fill_chat(history, next, chat, error)
                                ? brisk_submit(history->engine, &request, error)
                                : NULL;
@@ -98,7 +101,8 @@ static bool answer_turn(conversation *history, brisk_stream *stream, turn *next,
         return false;
     }
     const brisk_usage *usage = last->usage;
-    if (finish == BRISK_FINISH_LENGTH && usage->generated_tokens != history->given->max_tokens)
+    if (finish == BRISK_FINISH_LENGTH &&
+        usage->generated_tokens != history->given->replies.max_tokens)
         log_warning("the answer stopped after %d tokens; -n allows more, and -c a larger context",
                     usage->generated_tokens);
     if (usage->shifted_tokens > 0)
@@ -110,13 +114,28 @@ static bool answer_turn(conversation *history, brisk_stream *stream, turn *next,
     return true;
 }
 
+bool conversation_attach(conversation *history, const char *path, brisk_error *error) {
+    turn *next = &history->next;
+    if (!ARRAY_RESERVE(next->images, next->image_capacity, next->image_count + 1))
+        return error_no_memory(error);
+    buffer image = {0};
+    image.data = file_read(path, &image.length, error);
+    if (!image.data)
+        return false;
+    next->images[next->image_count++] = image;
+    return true;
+}
+
 bool conversation_ask(conversation *history, const char *text, size_t length, brisk_error *error) {
     if (!ARRAY_RESERVE(history->turns, history->turn_capacity, history->turn_count + 1))
         return error_no_memory(error);
-    turn next = {0};
+    turn next = history->next;
+    history->next = (turn){0};
     buffer_append(&next.question, text, length);
-    if (next.question.failed)
+    if (next.question.failed) {
+        turn_free(&next);
         return error_no_memory(error);
+    }
     brisk_stream *stream = submit(history, &next, error);
     bool answered = stream && answer_turn(history, stream, &next, error);
     if (stream)
@@ -131,6 +150,7 @@ bool conversation_ask(conversation *history, const char *text, size_t length, br
 void conversation_clear(conversation *history) {
     for (size_t i = 0; i < history->turn_count; i++)
         turn_free(&history->turns[i]);
+    turn_free(&history->next);
     free(history->turns);
     *history = (conversation){.engine = history->engine,
                               .given = history->given,

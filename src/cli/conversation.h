@@ -5,6 +5,9 @@
 #include "cli/options.h"
 
 typedef struct turn {
+    buffer *images; // files' bytes
+    size_t image_count;
+    size_t image_capacity;
     buffer question;
     buffer answer;
 } turn;
@@ -16,9 +19,12 @@ typedef struct conversation {
     turn *turns;
     size_t turn_count;
     size_t turn_capacity;
+    turn next; // only its images, until it is asked
     int times_cleared;
 } conversation;
 
+// Reads an image for the next question.
+bool conversation_attach(conversation *history, const char *path, brisk_error *error);
 // Prints the answer as it comes, dropping the oldest turns if it needs the room. An interrupt ends
 // the answer with BRISK_CANCELLED, and the part that was printed stays in the history.
 bool conversation_ask(conversation *history, const char *text, size_t length, brisk_error *error);

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "base/log.h"
 #include "base/suggest.h"
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -24,7 +25,7 @@ typedef struct command {
 
 static const command commands[] = {
     {"serve", "MODEL", "Serve a model through the OpenAI API", command_serve,
-     OPTIONS_ENGINE | OPTIONS_SERVER, 0, 0, false, NULL},
+     OPTIONS_ENGINE | OPTIONS_SERVER | OPTIONS_VARIABLES, 0, 0, false, NULL},
     {"run", "MODEL [PROMPT] [-]", "Chat in the terminal, or answer one prompt or a pipe",
      command_run, OPTIONS_ENGINE | OPTIONS_CHAT, 0, INT_MAX, false, NULL},
     {"pull", "MODEL", "Download or update a model, and print its path", command_pull, 0, 0, 0,
@@ -87,23 +88,16 @@ static bool check_usage(const command *chosen, const settings *given, brisk_erro
     return !given->engine.quant || quant_mix_find(given->engine.quant, error);
 }
 
-static int command_execute(const command *chosen, int count, char **arguments) {
-    settings given;
+static int command_start(const command *chosen, settings *given) {
+    console_start(given->verbose ? BRISK_LOG_DEBUG
+                  : given->quiet ? BRISK_LOG_WARNING
+                                 : BRISK_LOG_INFO);
+    for (size_t i = 0; i < given->notes.count; i++)
+        log_info("%s", given->notes.names[i]);
+    given->engine.progress = console_download_progress;
+    presets_use(&given->replies);
     brisk_error error = {0};
-    if (!options_parse(chosen->option_groups, count, arguments, &given, &error) ||
-        (!given.help && !check_usage(chosen, &given, &error))) {
-        fprintf(stderr, "brisk: %s (see 'brisk %s --help')\n", error.message, chosen->name);
-        return EXIT_USAGE;
-    }
-    if (given.help) {
-        print_help(chosen);
-        return 0;
-    }
-    console_start(given.verbose ? BRISK_LOG_DEBUG
-                  : given.quiet ? BRISK_LOG_WARNING
-                                : BRISK_LOG_INFO);
-    given.engine.progress = console_download_progress;
-    bool succeeded = chosen->run(&given, &error);
+    bool succeeded = chosen->run(given, &error);
     if (succeeded && (fflush(stdout) != 0 || ferror(stdout)))
         succeeded = error_set(&error, BRISK_IO_ERROR, "cannot write output: %s", strerror(errno));
     if (succeeded)
@@ -112,6 +106,23 @@ static int command_execute(const command *chosen, int count, char **arguments) {
         return EXIT_INTERRUPTED;
     console_log(NULL, BRISK_LOG_ERROR, error.message);
     return EXIT_FAILED;
+}
+
+static int command_execute(const command *chosen, int count, char **arguments) {
+    settings given;
+    brisk_error error = {0};
+    int status = 0;
+    if (!options_parse(chosen->option_groups, count, arguments, &given, &error) ||
+        (!given.help && !check_usage(chosen, &given, &error))) {
+        fprintf(stderr, "brisk: %s (see 'brisk %s --help')\n", error.message, chosen->name);
+        status = EXIT_USAGE;
+    } else if (given.help) {
+        print_help(chosen);
+    } else {
+        status = command_start(chosen, &given);
+    }
+    settings_free(&given);
+    return status;
 }
 
 static bool is_one_of(const char *word, const char *first, const char *second, const char *third) {

@@ -8,6 +8,7 @@
 #include <strings.h>
 
 #include "base/file.h"
+#include "text/chat_formats.h"
 
 static bool store_number(const option *entry, const char *name, const char *text, void *target,
                          brisk_error *error) {
@@ -75,6 +76,66 @@ bool store_layers(const option *entry, const char *name, const char *text, void 
                        text);
 }
 
+bool store_or_zero(const option *entry, const char *name, const char *text, void *target,
+                   brisk_error *error) {
+    return store_number(entry, name, strcmp(text, "-1") == 0 ? "0" : text, target, error);
+}
+
+bool store_cache_type(const option *entry, const char *name, const char *text, void *target,
+                      brisk_error *error) {
+    (void)entry;
+    const char *type = strcmp(text, "1") == 0 ? "f16" : strcmp(text, "8") == 0 ? "q8_0" : text;
+    *(const char **)target = type;
+    return !looks_like_numbers(type) ||
+           error_field(error, name, "%s takes f16 (or 1) or q8_0 (or 8), not '%s'", name, text);
+}
+
+bool store_chat_format(const option *entry, const char *name, const char *text, void *target,
+                       brisk_error *error) {
+    (void)entry;
+    chat_format chosen; // a mistyped name should not cost a download
+    *(const char **)target = text;
+    if (chat_format_choose(text, &chosen, error))
+        return true;
+    if (path_kind_of(text) == PATH_FILE)
+        error_field(error, name, "%s takes a name or Jinja text; use --chat-template-file", name);
+    return false;
+}
+
+static bool is_among(const char *text, const char *const *words) {
+    while (*words && strcasecmp(*words, text) != 0)
+        words++;
+    return *words != NULL;
+}
+
+static bool says_off(const char *text) {
+    return is_among(text, (const char *const[]){"false", "off", "no", "0", "disabled", NULL});
+}
+
+bool looks_like_switch(const char *argument) {
+    return says_off(argument) || is_among(argument, (const char *const[]){"true", "on", "yes", "1",
+                                                                          "enabled", "auto", NULL});
+}
+
+bool store_opposite(const option *entry, const char *name, const char *text, void *target,
+                    brisk_error *error) {
+    (void)entry, (void)name, (void)error;
+    *(bool *)target = says_off(text);
+    return true;
+}
+
+bool store_none(const option *entry, const char *name, const char *text, void *target,
+                brisk_error *error) {
+    (void)entry, (void)name, (void)error;
+    if (!says_off(text))
+        *(const char **)target = "none";
+    return true;
+}
+
+bool looks_like_fraction(const char *argument) {
+    return isdigit((unsigned char)*argument) && !argument[strspn(argument, "0123456789.")];
+}
+
 bool looks_like_numbers(const char *argument) {
     return isdigit((unsigned char)*argument) && !argument[strspn(argument, "0123456789,")];
 }
@@ -128,17 +189,32 @@ static bool append_numbers(const option *entry, const char *name, const char *te
     }
 }
 
+// The value may be a secret, so the message leaves it out.
+static bool refuse_unless_off(const option *entry, const char *name, const char *text,
+                              brisk_error *error) {
+    char *end;
+    bool is_off = entry->off ? strtod(text, &end) == strtod(entry->off, NULL) && !*end
+                             : !entry->value_name && says_off(text);
+    return is_off || error_field(error, name, "%s is not supported: %s", name, entry->hint);
+}
+
 bool option_store(const option *entry, const char *name, const char *text, void *target,
                   brisk_error *error) {
-    if (entry->kind == FLAG) {
-        *(bool *)target = true;
-        return !text || error_field(error, name, "%s takes no value", name);
-    }
+    if (!entry->value_name && !text)
+        text = "true";
+    if (!entry->value_name && !looks_like_switch(text))
+        return error_field(error, name, "%s takes true, false or no value, not '%s'", name, text);
     // An empty value is most often an unset shell variable, which must not turn a key off.
     if (!text || !*text)
         return error_field(error, name, "%s needs a value: %s %s", name, name, entry->value_name);
+    if (entry->kind == IGNORED || entry->kind == REFUSED)
+        return entry->kind == IGNORED || refuse_unless_off(entry, name, text, error);
     if (entry->store)
         return entry->store(entry, name, text, target, error);
+    if (entry->kind == FLAG) {
+        *(bool *)target = !says_off(text);
+        return true;
+    }
     if (entry->kind == NUMBERS || entry->kind == TEXTS)
         return (entry->kind == NUMBERS ? append_numbers : append_text)(entry, name, text, target,
                                                                        error);

@@ -3,7 +3,9 @@
 
 #include <stdio.h>
 
+#include "base/file.h"
 #include "bench/options.h"
+#include "server/presets.h"
 
 // A command takes the options of the groups that it names, so two commands can give one flag
 // different meanings.
@@ -17,6 +19,7 @@ enum {
     OPTIONS_PERPLEXITY = 1 << 6,
     OPTIONS_DOCTOR = 1 << 7,
     OPTIONS_BENCH = 1 << 8,
+    OPTIONS_VARIABLES = 1 << 9, // not a group: the command reads the environment too
 };
 
 typedef struct settings {
@@ -27,6 +30,11 @@ typedef struct settings {
     bool help;
     bool quiet;
     bool verbose;
+    const char *hub_repo; // these two have been worked into model
+    const char *hub_file;
+    const char *config_file;
+    name_list notes; // for the log
+    name_list kept;  // texts that other members point to
 
     brisk_options engine;
 
@@ -34,11 +42,11 @@ typedef struct settings {
     int32_t port;
     const char *api_key;
     const char *alias;
+    text_list image_hosts;
 
     const char *system;
-    float temperature; // negative for the model's own
-    int64_t seed;      // negative for a random one
-    int32_t max_tokens;
+    text_list images;
+    presets replies;
 
     bool no_bos;
     bool parse_control;
@@ -52,5 +60,7 @@ typedef struct settings {
 } settings;
 
 // Reads the arguments that follow the command's name. It reorders them, and out points into them.
+// Free out whatever the result.
 bool options_parse(unsigned groups, int count, char **arguments, settings *out, brisk_error *error);
+void settings_free(settings *given);
 void options_print(unsigned groups, FILE *out);

@@ -51,6 +51,37 @@ static bool read_prompt(const settings *given, buffer *question, brisk_error *er
            error_field(error, "prompt", "the prompt is empty; give one, or chat from a terminal");
 }
 
+// A file that is dragged onto a terminal comes in quotes, or with a space after it.
+static char *unwrap_path(char *text) {
+    text += strspn(text, " ");
+    size_t length = strlen(text);
+    while (length > 0 && text[length - 1] == ' ')
+        length--;
+    bool quoted = length >= 2 && strchr("'\"", text[0]) && text[length - 1] == text[0];
+    text[length - quoted] = '\0';
+    return text + quoted;
+}
+
+static bool attach_typed(conversation *history, char *typed, brisk_error *error) {
+    const char *path = unwrap_path(typed);
+    if (!*path)
+        return error_field(error, "", "name a file: /image FILE");
+    if (!conversation_attach(history, path, error))
+        return false;
+    log_info("%s goes with the next question", path);
+    return true;
+}
+
+static bool obey(conversation *history, buffer *message, brisk_error *error) {
+    size_t word_length = strcspn(message->data, " ");
+    if (word_length == strlen("/image") && strncmp(message->data, "/image", word_length) == 0)
+        return attach_typed(history, message->data + word_length, error);
+    if (strcmp(message->data, "/clear") != 0)
+        return conversation_ask(history, message->data, message->length, error);
+    conversation_clear(history);
+    return true;
+}
+
 static void chat(conversation *history, editor *input) {
     log_info("Ctrl-C stops an answer, /clear starts again, Ctrl-D quits");
     buffer message = {0};
@@ -61,23 +92,31 @@ static void chat(conversation *history, editor *input) {
             break;
         interrupt_take(); // a late Ctrl-C was meant for the last answer
         brisk_error error;
-        if (strcmp(message.data, "/clear") == 0)
-            conversation_clear(history);
-        else if (!conversation_ask(history, message.data, message.length, &error) &&
-                 error.status != BRISK_CANCELLED)
+        if (!obey(history, &message, &error) && error.status != BRISK_CANCELLED)
             log_error("%s", error.message);
         console_write_text("\n", 1);
     }
     buffer_free(&message);
 }
 
+// The images come first, so that a mistyped name does not cost a download.
+static bool prepare(conversation *history, brisk_error *error) {
+    const settings *given = history->given;
+    for (int i = 0; i < given->images.count; i++)
+        if (!conversation_attach(history, given->images.items[i], error))
+            return false;
+    history->engine = brisk_engine_open(given->model, &given->engine, error);
+    return history->engine != NULL;
+}
+
 // Chats if there is an editor, and otherwise answers the question.
 static bool converse(const settings *given, editor *input, const buffer *question,
                      brisk_error *error) {
-    conversation history = {.engine = brisk_engine_open(given->model, &given->engine, error),
-                            .given = given};
-    if (!history.engine)
+    conversation history = {.given = given};
+    if (!prepare(&history, error)) {
+        conversation_clear(&history);
         return false;
+    }
     interrupt_catch(false);
     if (input)
         chat(&history, input);

@@ -7,7 +7,13 @@
 bool command_serve(const settings *given, brisk_error *error) {
     // Listening comes first, so that a port in use is reported before a long download.
     server_options options = {
-        .host = given->host, .port = given->port, .api_key = given->api_key, .alias = given->alias};
+        .host = given->host,
+        .port = given->port,
+        .api_key = given->api_key,
+        .alias = given->alias,
+        .image_hosts = given->image_hosts.items,
+        .image_host_count = (size_t)given->image_hosts.count,
+    };
     server *service = server_start(&options, error);
     if (!service)
         return false;

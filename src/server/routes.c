@@ -1,6 +1,7 @@
 // Every path that the server answers.
 #include "server/routes.h"
 
+#include "server/extras.h"
 #include "server/llama.h"
 #include "server/openai.h"
 
@@ -27,6 +28,7 @@ static const route routes[] = {
     {"POST", "/v1/chat/completions", .handle = openai_serve_chat},
     {"POST", "/chat/completions", .handle = openai_serve_chat},
     {"POST", "/v1/completions", .handle = openai_serve_completions},
+    {"POST", "/v1/engines/copilot-codex/completions", .handle = openai_serve_completions},
     {"GET", "/v1/models", .handle = openai_serve_models},
     {"GET", "/models", .handle = openai_serve_models},
     {"GET", "/v1/models/*", .handle = openai_serve_model},
@@ -38,6 +40,9 @@ static const route routes[] = {
      .write_error = llama_write_error},
     {"GET", "/props", .handle = llama_serve_props, .write_error = llama_write_error},
     {"GET", "/slots", .handle = llama_serve_slots, .write_error = llama_write_error},
+    {"POST", "/extras/tokenize", .handle = extras_serve_tokenize},
+    {"POST", "/extras/tokenize/count", .handle = extras_serve_count},
+    {"POST", "/extras/detokenize", .handle = extras_serve_detokenize},
     {"GET", "/metrics", .handle = serve_metrics},
     {"GET", "/health", .handle = serve_health, .needs_no_key = true},
     {"GET", "/v1/health", .handle = serve_health, .needs_no_key = true},

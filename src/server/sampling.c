@@ -1,7 +1,11 @@
 // From JSON fields to a brisk_request.
 #include "server/sampling.h"
 
+#include <json-c/json_object_iterator.h>
 #include <math.h>
+#include <stdio.h>
+
+#include "server/presets.h"
 
 enum { MAX_CHOICES = 128 };
 
@@ -141,7 +145,7 @@ static bool read_sliding(const field *body, const brisk_engine *engine, brisk_re
 
 static bool read_caching(const field *body, brisk_request *out) {
     field salt = field_member(body, "cache_salt");
-    bool reuses = true;
+    bool reuses = !out->recompute;
     bool valid =
         field_bool(field_member(body, "cache_prompt"), &reuses) &&
         field_int(field_member(body, "n_cache_reuse"), 0, INT32_MAX, &out->min_moved_tokens) &&
@@ -151,14 +155,58 @@ static bool read_caching(const field *body, brisk_request *out) {
     return valid && (!field_equals(&salt, "") || field_fail(&salt, "must not be empty"));
 }
 
+// Gives the bias to each of the text's tokens, in a map by id.
+static bool spread_bias(const char *text, json_object *bias, const brisk_engine *engine,
+                        field *by_id) {
+    size_t count;
+    int32_t *tokens = brisk_tokenize(engine, text, strlen(text), BRISK_TOKENIZE_PARSE_CONTROL,
+                                     &count, by_id->error);
+    bool added = tokens != NULL;
+    for (size_t i = 0; added && i < count; i++) {
+        char id[16];
+        snprintf(id, sizeof id, "%d", tokens[i]);
+        added =
+            json_object_object_add(by_id->value, id, bias) == 0 || error_no_memory(by_id->error);
+        if (added)
+            json_object_get(bias);
+    }
+    brisk_free(tokens);
+    return added;
+}
+
+// Every key is a text, even one that spells a number.
+static bool read_text_biases(const field *by_text, const brisk_engine *engine, bias_list *out) {
+    field by_id = *by_text;
+    by_id.value = json_object_new_object();
+    bool valid = by_id.value || error_no_memory(by_id.error);
+    struct json_object_iterator end = json_object_iter_end(by_text->value);
+    for (struct json_object_iterator at = json_object_iter_begin(by_text->value);
+         valid && !json_object_iter_equal(&at, &end); json_object_iter_next(&at))
+        valid = spread_bias(json_object_iter_peek_name(&at), json_object_iter_peek_value(&at),
+                            engine, &by_id);
+    valid = valid && biases_read(by_id, engine, out);
+    json_object_put(by_id.value);
+    return valid;
+}
+
+static bool read_biases(const field *body, const brisk_engine *engine, bias_list *out) {
+    field biases = field_member(body, "logit_bias");
+    field type = field_member(body, "logit_bias_type");
+    bool by_text = field_equals(&type, "tokens");
+    if (type.value && !by_text && !field_equals(&type, "input_ids"))
+        return field_fail(&type, "must be \"input_ids\" or \"tokens\"");
+    return by_text && field_is(&biases, json_type_object) ? read_text_biases(&biases, engine, out)
+                                                          : biases_read(biases, engine, out);
+}
+
 bool sampling_read(const field *body, const brisk_engine *engine, sampling *out) {
     *out = (sampling){0};
     brisk_request *request = &out->request;
-    brisk_request_init(engine, request, sizeof *request);
+    presets_init_request(engine, request);
     bool valid = refuse_unsupported(body) && read_lengths(body, request) &&
                  read_samplers(body, request) && read_sliding(body, engine, request) &&
                  read_caching(body, request) && read_stop(field_member(body, "stop"), out) &&
-                 biases_read(field_member(body, "logit_bias"), engine, &out->biases);
+                 read_biases(body, engine, &out->biases);
     request->bias_tokens = out->biases.tokens;
     request->bias_values = out->biases.values;
     request->bias_count = out->biases.count;

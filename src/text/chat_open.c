@@ -137,6 +137,23 @@ static bool search(findings *found, const store *files, const tokenizer *vocabul
            keep_token_id(found, "eos_token", vocabulary, tokenizer_eos(vocabulary), error);
 }
 
+// A folder's tokenizer adds no BOS to a chat, so a named format spells it out if the model uses
+// one.
+static chat_template *open_chosen(chat_format chosen, const tokenizer *vocabulary,
+                                  json_object *special_tokens, brisk_error *error) {
+    bool needs_bos = chosen.names[0] && tokenizer_adds_bos(vocabulary);
+    buffer source = {0};
+    buffer_printf(&source, "%s%s", needs_bos ? "{{ bos_token }}" : "", chosen.source);
+    chosen.source = source.data;
+    chat_template *format = NULL;
+    if (source.failed)
+        error_no_memory(error);
+    else
+        format = chat_template_from_format(&chosen, special_tokens, error);
+    buffer_free(&source);
+    return format;
+}
+
 chat_template *chat_template_open(const store *files, const tokenizer *vocabulary,
                                   const char *choice, brisk_error *error) {
     chat_format chosen;
@@ -144,10 +161,12 @@ chat_template *chat_template_open(const store *files, const tokenizer *vocabular
         return NULL;
     findings found = {.special_tokens = json_object_new_object()};
     chat_template *format = NULL;
-    if (search(&found, files, vocabulary, error))
-        format = chosen.source ? chat_template_from_format(&chosen, found.special_tokens, error)
-                               : chat_template_new(found.source ? found.source : found.tool_source,
-                                                   found.tool_source, found.special_tokens, error);
+    if (search(&found, files, vocabulary, error)) {
+        const char *own = found.source ? found.source : found.tool_source;
+        format = chosen.source && !(chosen.yields && own)
+                     ? open_chosen(chosen, vocabulary, found.special_tokens, error)
+                     : chat_template_new(own, found.tool_source, found.special_tokens, error);
+    }
     free(found.source);
     free(found.tool_source);
     json_object_put(found.special_tokens);

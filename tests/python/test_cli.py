@@ -74,7 +74,17 @@ def test_help_and_version(cli):
         ("bench m --streams 4 --requests 2", "too few to keep 4 streams busy"),
         ("bench m -p Hi --depth 8", "do not go with -p"),
         ("bench m --api-key k", "needs --url"),
-        ("tokenize m --no-bos=1", "takes no value"),
+        ("tokenize m --no-bos=maybe", "takes true, false or no value"),
+        ("serve m --n_gpu_layer 1", "did you mean --n-gpu-layers?"),
+        ("serve m --type_k 2", "f16 (or 1) or q8_0 (or 8), not '2'"),
+        ("serve m --chat_format chatlm", "did you mean 'chatml'? Choose from alpaca, chatml"),
+        ("serve m --chat-template-file absent", "--chat-template-file: cannot"),
+        ("serve m --lora_path a.gguf", "--lora-path is not supported"),
+        ("serve m --rope_freq_base 1e6", "--rope-freq-base is not supported"),
+        ("serve m --embedding true", "--embedding is not supported"),
+        ("serve m -md small.gguf", "-md is not supported"),
+        ("serve m --ssl_keyfile k", "plain HTTP"),
+        ("serve m --parallel", "--parallel needs a value"),
     ],
 )
 def test_bad_usage_gets_one_line(cli, arguments, message):
