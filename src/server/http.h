@@ -18,6 +18,8 @@ typedef struct http_site {
     slot_table *slots;              // likewise
     speed_watch *watch;             // likewise
     const char *api_key;
+    const char *const *image_hosts;
+    size_t image_host_count;
     metrics *figures;
     int64_t started;
     int stop_alarm; // rings when the server stops

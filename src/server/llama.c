@@ -120,8 +120,9 @@ bool llama_serve_props(exchange *call, brisk_error *error) {
     json_write_text(&json, template ? template : "");
     write_special_token(engine, "bos_token", brisk_bos_token(engine), &json);
     write_special_token(engine, "eos_token", brisk_eos_token(engine), &json);
-    buffer_append_text(&json, ",\"modalities\":{\"vision\":false,\"audio\":false},"
-                              "\"endpoint_slots\":true,\"endpoint_props\":false,"
+    buffer_printf(&json, ",\"modalities\":{\"vision\":%s,\"audio\":false},",
+                  info->projector ? "true" : "false");
+    buffer_append_text(&json, "\"endpoint_slots\":true,\"endpoint_props\":false,"
                               "\"endpoint_metrics\":true,\"is_sleeping\":false,"
                               "\"build_info\":\"brisk-" BRISK_VERSION "\"}");
     return http_reply_json(call, &json, error);

@@ -88,7 +88,7 @@ bool llama_serve_detokenize(exchange *call, brisk_error *error) {
 
 bool llama_serve_apply_template(exchange *call, brisk_error *error) {
     field body = {.value = call->json, .error = error};
-    brisk_chat *chat = openai_read_chat(&body);
+    brisk_chat *chat = openai_read_chat(call, &body);
     size_t length = 0;
     char *text = chat ? brisk_chat_render(call->engine, chat, &length, error) : NULL;
     bool replied = text && reply_with_text(call, "prompt", text, length, error);

@@ -156,6 +156,13 @@ static void write_tokens(const totals *sums, const brisk_stats *stats, buffer *o
     }
 }
 
+static void write_encoding(const brisk_stats *stats, buffer *out) {
+    write_head("brisk_encoded_tiles_total", "counter", "Tiles of images encoded.", out);
+    buffer_printf(out, "brisk_encoded_tiles_total %" PRId64 "\n", stats->encoded_tiles);
+    write_head("brisk_encode_seconds_total", "counter", "Time spent encoding images.", out);
+    buffer_printf(out, "brisk_encode_seconds_total %.6f\n", stats->encode_seconds);
+}
+
 static void write_sum(const char *name, double sum, int64_t count, buffer *out) {
     buffer_printf(out, "%s_sum %.6f\n%s_count %" PRId64 "\n", name, sum, name, count);
 }
@@ -226,6 +233,7 @@ void metrics_write(metrics *self, const brisk_engine *engine, const char *model_
     write_info(brisk_engine_info(engine), model_name, out);
     write_requests(&sums, out);
     write_tokens(&sums, &stats, out);
+    write_encoding(&stats, out);
     write_times(sums.latencies, &stats, out);
     write_load(&stats, model_name, out);
 }

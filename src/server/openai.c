@@ -90,9 +90,12 @@ static void write_choice(const openai_shape *shape, const reply *answer, size_t 
 static void write_usage(const brisk_usage *usage, buffer *out) {
     buffer_printf(out,
                   ",\"usage\":{\"prompt_tokens\":%d,\"completion_tokens\":%d,\"total_tokens\":%d,"
-                  "\"prompt_tokens_details\":{\"cached_tokens\":%d}}",
+                  "\"prompt_tokens_details\":{\"cached_tokens\":%d",
                   usage->prompt_tokens, usage->generated_tokens,
                   usage->prompt_tokens + usage->generated_tokens, usage->cached_tokens);
+    if (usage->image_tokens > 0)
+        buffer_printf(out, ",\"image_tokens\":%d", usage->image_tokens);
+    buffer_append_text(out, "}}");
 }
 
 static void write_totals(const reply *answer, buffer *out) {

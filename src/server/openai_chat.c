@@ -60,7 +60,7 @@ static bool read_logprobs(const field *body, brisk_request *request) {
 static bool submit(const field *body, reply *answer) {
     if (!openai_read_stream_options(body, answer) || !read_logprobs(body, &answer->chosen.request))
         return false;
-    brisk_chat *chat = openai_read_chat(body);
+    brisk_chat *chat = openai_read_chat(answer->call, body);
     brisk_request request = answer->chosen.request;
     request.chat = chat;
     bool submitted = chat && reply_submit(answer, &request, body->error);

@@ -3,39 +3,52 @@
 
 #include <json-c/json_object_iterator.h>
 
-static void append_string(buffer *out, const field *string) {
-    buffer_append(out, json_object_get_string(string->value), field_length(string));
+#include "server/image_source.h"
+
+static bool add_text(const field *text, brisk_chat *chat) {
+    return field_require(text) && field_expect(text, json_type_string) &&
+           brisk_chat_add_text(chat, json_object_get_string(text->value), field_length(text),
+                               text->error);
 }
 
-static bool read_part(const field *part, buffer *out) {
+// `detail` is ignored, since the model decides how an image is scaled.
+static bool add_image(const field *part, image_fetcher *fetcher, brisk_chat *chat) {
+    field given = field_member(part, "image_url"), url = field_member(&given, "url");
+    return image_source_add(field_is(&given, json_type_object) ? &url : &given, fetcher, chat);
+}
+
+// A line break goes between two texts. What surrounds an image is up to the chat template.
+static bool read_part(const field *part, bool *after_text, image_fetcher *fetcher,
+                      brisk_chat *chat) {
     if (!field_is(part, json_type_object))
         return field_fail(part, "must be an object such as {\"type\": \"text\", \"text\": ...}");
     field type = field_member(part, "type");
-    const char *name = "text";
+    const char *name = field_member(part, "image_url").value ? "image_url" : "text";
     if (!field_string(type, &name))
         return false;
+    bool needs_break = *after_text;
+    *after_text = strcmp(name, "image_url") != 0;
+    if (!*after_text)
+        return add_image(part, fetcher, chat);
     if (strcmp(name, "text") != 0 && strcmp(name, "refusal") != 0)
-        return field_fail(&type, "is '%.40s', but this model takes only text", name);
+        return field_fail(&type, "is '%.40s', but must be 'text' or 'image_url'", name);
     field text = field_member(part, name);
-    if (!field_require(&text) || !field_expect(&text, json_type_string))
-        return false;
-    append_string(out, &text);
-    return true;
+    return (!needs_break || brisk_chat_add_text(chat, "\n", 1, part->error)) &&
+           add_text(&text, chat);
 }
 
-static bool read_content(const field *content, buffer *out) {
-    buffer_append_text(out, "");
+static bool read_content(const field *content, image_fetcher *fetcher, brisk_chat *chat) {
     if (field_is(content, json_type_string))
-        append_string(out, content);
-    else if (content->value && !field_is(content, json_type_array))
-        return field_fail(content, "must be a string or an array of text parts");
+        return add_text(content, chat);
+    if (content->value && !field_is(content, json_type_array))
+        return field_fail(content, "must be a string or an array of parts");
+    bool after_text = false;
     for (size_t i = 0; i < field_count(content); i++) {
         field part = field_item(content, i);
-        buffer_append_text(out, i > 0 ? "\n" : "");
-        if (!read_part(&part, out))
+        if (!read_part(&part, &after_text, fetcher, chat))
             return false;
     }
-    return !out->failed || error_no_memory(content->error);
+    return true;
 }
 
 static bool read_tool_call(const field *call, brisk_chat *chat) {
@@ -81,29 +94,27 @@ static bool read_annotations(const field *message, brisk_chat *chat) {
     return true;
 }
 
-static bool read_message(const field *message, brisk_chat *chat) {
+static bool read_message(const field *message, image_fetcher *fetcher, brisk_chat *chat) {
     if (!field_is(message, json_type_object))
         return field_fail(message, "must be an object with a role and content");
     field role = field_member(message, "role");
     field content = field_member(message, "content");
     const char *role_name = "";
-    buffer text = {0};
-    bool added =
-        field_require(&role) && field_string(role, &role_name) && read_content(&content, &text) &&
-        (brisk_chat_add(chat, role_name, text.data, text.length, role.error) || field_blame(&role));
-    buffer_free(&text);
-    return added && read_annotations(message, chat) &&
+    return field_require(&role) && field_string(role, &role_name) &&
+           (brisk_chat_add(chat, role_name, "", 0, role.error) || field_blame(&role)) &&
+           read_content(&content, fetcher, chat) && read_annotations(message, chat) &&
            read_tool_calls(field_member(message, "tool_calls"), chat);
 }
 
-static bool read_messages(field messages, brisk_chat *chat) {
+static bool read_messages(field messages, const exchange *call, brisk_chat *chat) {
     if (!field_require(&messages) || !field_expect(&messages, json_type_array))
         return false;
     if (field_count(&messages) == 0)
         return field_fail(&messages, "must hold at least one message");
+    image_fetcher fetcher = {.call = call};
     for (size_t i = 0; i < field_count(&messages); i++) {
         field message = field_item(&messages, i);
-        if (!read_message(&message, chat))
+        if (!read_message(&message, &fetcher, chat))
             return false;
     }
     return true;
@@ -164,10 +175,10 @@ static bool refuse_unsupported(const field *body) {
            require_flag(field_member(body, "continue_final_message"), false);
 }
 
-brisk_chat *openai_read_chat(const field *body) {
+brisk_chat *openai_read_chat(const exchange *call, const field *body) {
     brisk_chat *chat = brisk_chat_new();
     if ((chat || error_no_memory(body->error)) && refuse_unsupported(body) &&
-        read_messages(field_member(body, "messages"), chat) && read_tools(body, chat) &&
+        read_messages(field_member(body, "messages"), call, chat) && read_tools(body, chat) &&
         set_variable(field_member(body, "reasoning_effort"), chat) &&
         read_template_arguments(field_member(body, "chat_template_kwargs"), chat))
         return chat;

@@ -134,6 +134,9 @@ static void take_usage(reply *answer, running_prompt *prompt, const brisk_usage 
     sum->dropped_messages += usage->dropped_messages;
     sum->shifted_tokens += usage->shifted_tokens;
     sum->generated_tokens += usage->generated_tokens;
+    sum->image_tokens += usage->image_tokens;
+    sum->encoded_tiles += usage->encoded_tiles;
+    sum->encode_seconds += usage->encode_seconds;
     sum->queue_seconds = answer->prompts[0].usage.queue_seconds;
     sum->prompt_seconds = MAX(sum->prompt_seconds, usage->prompt_seconds);
     sum->generation_seconds = MAX(sum->generation_seconds, usage->generation_seconds);

@@ -20,6 +20,9 @@ void reply_write_costs(const brisk_usage *usage, size_t choice_count, buffer *ou
                 usage->prompt_seconds > 0 ? computed / usage->prompt_seconds : 0, out);
     write_phase("predicted", usage->generated_tokens, usage->generation_seconds,
                 usage_decode_rate(usage, choice_count), out);
+    if (usage->image_tokens > 0)
+        buffer_printf(out, ",\"encoded_tiles\":%d,\"encode_ms\":%.3f", usage->encoded_tiles,
+                      usage->encode_seconds * 1e3);
     buffer_printf(out,
                   "},\"context_usage\":{\"reused_tokens\":%d,\"moved_tokens\":%d,"
                   "\"computed_tokens\":%d,\"first_computed\":%d,\"dropped_tokens\":%d,"

@@ -41,6 +41,9 @@ static void note_completed(const reply *answer, buffer *note) {
                   usage->cached_tokens, usage->prompt_tokens - usage->cached_tokens);
     if (usage->dropped_tokens > 0)
         buffer_printf(note, ", %d more dropped", usage->dropped_tokens);
+    if (usage->image_tokens > 0)
+        buffer_printf(note, "; %d for images, %d tiles encoded", usage->image_tokens,
+                      usage->encoded_tiles);
     double first_token_at = answer->tokens_seen ? answer->first_token_at : clock_seconds();
     buffer_printf(note, "), %s in %.0f ms", answer->tokens_seen ? "first token" : "done",
                   (first_token_at - answer->call->arrived) * 1e3);

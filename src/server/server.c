@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/net.h"
 #include "server/http.h"
+#include "server/image_fetch.h"
 
 enum {
     MAX_CONNECTIONS = 4096,
@@ -68,13 +69,15 @@ server *server_start(const server_options *options, brisk_error *error) {
     }
     http_site *site = &service->site;
     site->api_key = options->api_key;
+    site->image_hosts = options->image_hosts;
+    site->image_host_count = options->image_host_count;
     site->model_name = options->alias;
     site->started = time(NULL);
     site->stop_alarm = net_bell_open(error);
     site->idle_bell = net_bell_open(error);
     site->figures = metrics_new(error);
     if (!site->figures || site->stop_alarm < 0 || site->idle_bell < 0 ||
-        !start_listening(service, options, error)) {
+        !image_fetch_prepare(site, error) || !start_listening(service, options, error)) {
         server_stop(service);
         return NULL;
     }

@@ -234,7 +234,12 @@ BAD_FIELDS = [
     (CHAT, {"messages": [*HELLO, {"role": "robot"}]}, "messages[1].role"),
     (CHAT, user_says(3), "messages[0].content"),
     (CHAT, user_says([{"type": "text"}]), "messages[0].content[0].text"),
-    (CHAT, user_says([{"type": "image_url", "image_url": "x"}]), "messages[0].content[0].type"),
+    (
+        CHAT,
+        user_says([{"type": "image_url", "image_url": "x"}]),
+        "messages[0].content[0].image_url",
+    ),
+    (CHAT, user_says([{"type": "input_audio"}]), "messages[0].content[0].type"),
     (
         CHAT,
         {"messages": [{"role": "assistant", "tool_calls": [{}]}]},
