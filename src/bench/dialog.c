@@ -52,6 +52,12 @@ uint64_t dialog_cache_group(const dialog *talk) {
     return talk->load->depth > 0 ? context_topic(talk) : conversation_topic(&talk->key);
 }
 
+// Fresh words do not keep an image out of a cache that is keyed by content.
+uint64_t dialog_server_salt(const dialog *talk) {
+    bool needed = talk->marks_prompt && bench_load_has_images(talk->load);
+    return needed ? mix_hash(talk->key.nonce, dialog_cache_group(talk)) : 0;
+}
+
 // Adds made-up words, if any, and then the given text.
 static bool add_passage(dialog *talk, const char *role, uint64_t topic, int32_t word_count,
                         const char *text, size_t length) {
@@ -80,7 +86,14 @@ bool dialog_ask(dialog *talk) {
                add_passage(talk, "user", topic, load->prefill, "", 0);
     const char *text = load->prompt->turns.names[turn];
     int32_t mark_words = talk->marks_prompt && turn == 0 ? NONCE_WORDS : 0;
-    return add_passage(talk, "user", topic, mark_words, text, strlen(text));
+    if (!add_passage(talk, "user", topic, mark_words, text, strlen(text)))
+        return false;
+    if (turn == 0 && bench_load_has_images(load)) {
+        // After the mark, or a server could reuse the images' tokens.
+        talk->passages->images = &load->prompt->images;
+        talk->passages->image_place = talk->passages->text.length - strlen(text);
+    }
+    return true;
 }
 
 bool dialog_ask_context(dialog *talk) {

@@ -35,5 +35,7 @@ void dialog_free(dialog *talk);
 
 // The same for conversations that are meant to share cached tokens, and only for those.
 uint64_t dialog_cache_group(const dialog *talk);
+// Like that, but also new in every benchmark; 0 if a server needs none.
+uint64_t dialog_server_salt(const dialog *talk);
 // The conversations of a synthetic load take turns at this many cached contexts.
 int32_t dialog_context_count(const bench_load *load);

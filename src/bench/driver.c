@@ -41,9 +41,11 @@ static bool send_turn(wave *self, int32_t conversation) {
         .is_chat = is_chat || options->chat_template,
         .ignore_eos = !options->end_token_stops,
         .cache_group = dialog_cache_group(talk),
+        .server_salt = dialog_server_salt(talk),
     };
     timeline *line = &self->run->lines[self->run->count++];
     *line = timeline_start(self->timed, conversation, self->timed & TIMED_REPLY ? load->decode : 1);
+    line->brings_images = talk->turn == 1 && bench_load_has_images(load);
     return self->driver->target->start(self->driver->target, &job, line, self->error);
 }
 

@@ -78,14 +78,23 @@ static brisk_stream *submit_raw(engine_target *self, const bench_job *job, brisk
     return stream;
 }
 
+static bool add_message(brisk_chat *chat, const passage *part, brisk_error *error) {
+    size_t place = part->image_place;
+    bool added = brisk_chat_add(chat, part->role, part->text.data, place, error);
+    for (size_t i = 0; added && part->images && i < part->images->count; i++) {
+        const file_map *file = &part->images->items[i].map;
+        added = brisk_chat_add_image(chat, file->data, file->size, error);
+    }
+    return added &&
+           brisk_chat_add_text(chat, part->text.data + place, part->text.length - place, error);
+}
+
 static brisk_stream *submit_chat(engine_target *self, const bench_job *job, brisk_request *request,
                                  timeline *line, brisk_error *error) {
     brisk_chat *chat = brisk_chat_new();
     bool built = chat || error_no_memory(error);
-    for (size_t i = 0; built && i < job->passage_count; i++) {
-        const passage *part = &job->passages[i];
-        built = brisk_chat_add(chat, part->role, part->text.data, part->text.length, error);
-    }
+    for (size_t i = 0; built && i < job->passage_count; i++)
+        built = add_message(chat, &job->passages[i], error);
     request->chat = chat;
     line->sent = clock_seconds();
     brisk_stream *stream = built ? brisk_submit(self->engine, request, error) : NULL;
@@ -150,6 +159,9 @@ static void take_usage(const brisk_engine *engine, flight *current, const brisk_
     line->prompt_tokens = usage->prompt_tokens;
     line->cached_tokens = usage->cached_tokens;
     line->output_tokens = usage->generated_tokens;
+    line->image_tokens = usage->image_tokens;
+    line->encoded_tiles = usage->encoded_tiles;
+    line->encode_seconds = usage->encode_seconds;
     line->detokenize_seconds = time_detokenizing(engine, &current->reply);
     step_shape middle = {1, 1, usage->prompt_tokens + usage->generated_tokens / 2};
     step_cost cost = cost_of_engine_step(engine, middle);

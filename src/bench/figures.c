@@ -11,8 +11,11 @@ static const char *const keys[FIGURE_COUNT] = {
     [FIGURE_REQUESTS] = "requests",
     [FIGURE_PROMPT_TOKENS] = "prompt_tokens",
     [FIGURE_CACHED_TOKENS] = "cached_tokens",
+    [FIGURE_IMAGE_TOKENS] = "image_tokens",
+    [FIGURE_ENCODED_TILES] = "encoded_tiles",
     [FIGURE_OUTPUT_TOKENS] = "output_tokens",
     [FIGURE_SECONDS] = "seconds",
+    [FIGURE_ENCODE] = "encode_ms",
     [FIGURE_FIRST] = "first_token_ms",
     [FIGURE_FIRST_P50] = "first_token_p50_ms",
     [FIGURE_FIRST_P95] = "first_token_p95_ms",
@@ -118,6 +121,17 @@ static void set_counts(const tally *sum, bench_figure *of) {
     of[FIGURE_SECONDS] = figure_known(sum->seconds);
 }
 
+static void set_images(const tally *sum, bench_figure *of) {
+    double prompts = MAX(sum->image_prompts, 1);
+    of[FIGURE_IMAGE_TOKENS] = sum->lacks_image_count
+                                  ? figure_unknown("the server does not count image tokens")
+                                  : figure_known(sum->image_tokens / prompts);
+    of[FIGURE_ENCODED_TILES] = sum->lacks_encoding
+                                   ? figure_unknown("the server does not report its image encoding")
+                                   : figure_known(sum->encoded_tiles / prompts);
+    of[FIGURE_ENCODE] = given(&of[FIGURE_ENCODED_TILES], 1e3 * sum->encode_seconds / prompts);
+}
+
 static bench_figure prefill_rate_of(const tally *sum, const bench_figure *of, bool is_warm) {
     if (sum->lacks_prompt_count)
         return of[FIGURE_PROMPT_TOKENS];
@@ -174,6 +188,7 @@ bool bench_figures_of(const bench_run *runs, size_t run_count, const figure_sett
         tally_add(&sum, &runs[i]);
     bench_figure *of = out->of;
     set_counts(&sum, of);
+    set_images(&sum, of);
     set_latency(&of[FIGURE_FIRST], first_token_of(&sum), &sum.first_waits);
     set_latency(&of[FIGURE_SECOND], second_token_of(&sum), &sum.gaps);
     set_rates(&sum, setting->is_warm, of);

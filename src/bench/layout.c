@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-static const report_table tables[TABLE_COUNT] = {
+static const report_table tables[] = {
     {.title = "Latency",
      .columns = {{"tokens a request", "in", FIGURE_PROMPT_TOKENS},
                  {"tokens a request", "cached", FIGURE_CACHED_TOKENS},
@@ -28,7 +28,19 @@ static const report_table tables[TABLE_COUNT] = {
                  {"host", "ms a step", FIGURE_HOST},
                  {"memory reads", "GB/s", FIGURE_BANDWIDTH},
                  {"memory reads", "% of limit", FIGURE_BANDWIDTH_SHARE}}},
+    {.title = "Images",
+     .columns = {{"a request", "tokens", FIGURE_IMAGE_TOKENS},
+                 {"encoded", "tiles", FIGURE_ENCODED_TILES},
+                 {"encoded", "ms", FIGURE_ENCODE}}},
 };
+
+// The last is for images.
+int report_table_count(const bench_report *report) {
+    for (size_t i = 0; i < report->count; i++)
+        if (bench_load_has_images(report->results[i].load))
+            return COUNT_OF(tables);
+    return COUNT_OF(tables) - 1;
+}
 
 static bool is_shown(const bench_report *report, figure_id id) {
     if (id == FIGURE_PREFILL_SPREAD || id == FIGURE_DECODE_SPREAD)

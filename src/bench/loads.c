@@ -26,6 +26,10 @@ bool bench_load_is_warm(const bench_load *load) {
     return load->turns > 1 || (load->depth > 0 && load->kind != WORKLOAD_CHAT);
 }
 
+bool bench_load_has_images(const bench_load *load) {
+    return load->prompt && load->prompt->images.count > 0;
+}
+
 static workload workload_of(const bench_options *options) {
     if (options->prompt || options->prompt_files.count)
         return WORKLOAD_PROMPTS;
@@ -106,12 +110,25 @@ static bool add_sweep(const bench_options *options, bench_load load, bench_loads
     return true;
 }
 
+static bool spare_images(const bench_options *options, const user_prompts *prompts,
+                         brisk_error *error) {
+    const char *reports[] = {options->csv_file, options->json_file, options->html_file};
+    for (size_t i = 0; i < prompts->count; i++)
+        for (size_t which = 0; which < COUNT_OF(reports); which++)
+            if (media_list_has(&prompts->items[i].images, reports[which]))
+                return error_field(error, "", "%s is an input, and a report would replace it",
+                                   reports[which]);
+    return true;
+}
+
 static bool add_prompts(const bench_options *options, bench_loads *out, brisk_error *error) {
     if (options->prompt && !user_prompts_add(&out->prompts, options->prompt, error))
         return false;
     for (int i = 0; i < options->prompt_files.count; i++)
         if (!user_prompts_read(&out->prompts, options->prompt_files.items[i], error))
             return false;
+    if (!spare_images(options, &out->prompts, error))
+        return false;
     const number_list *chosen = &options->prompt_indexes;
     for (size_t i = 0; i < (chosen->count ? (size_t)chosen->count : out->prompts.count); i++) {
         size_t index = chosen->count ? (size_t)chosen->items[i] : i;

@@ -42,3 +42,4 @@ void bench_loads_free(bench_loads *loads);
 const char *workload_name(workload kind);
 // Whether some of its prompts are meant to come from a cache.
 bool bench_load_is_warm(const bench_load *load);
+bool bench_load_has_images(const bench_load *load);

@@ -31,37 +31,55 @@ static bool add_turn(user_prompt *out, field turn) {
     return *text ? name_list_add(&out->turns, text, turn.error) : field_fail(&turn, "is empty");
 }
 
-static bool add_record(user_prompts *list, const field *record) {
-    field given = field_member(record, "prompt"), media = field_member(record, "media");
-    if (!given.value)
-        return error_field(record->error, "prompt", "there is no \"prompt\"; " EXPECTED);
-    if (media.value)
-        return field_fail(&media, "cannot be used: brisk measures text alone");
-    user_prompt *added = add_empty(list, record->error);
-    if (!added)
-        return false;
-    added->is_chat = field_count(&given) > 0;
+static bool add_turns(user_prompt *out, field given) {
     for (size_t i = 0; i < field_count(&given); i++)
-        if (!add_turn(added, field_item(&given, i)))
+        if (!add_turn(out, field_item(&given, i)))
             return false;
-    return added->is_chat || add_turn(added, given);
+    return field_count(&given) > 0 || add_turn(out, given);
 }
 
-static bool add_records(user_prompts *list, json_object *value, brisk_error *error) {
+// A table's empty cell is exported as "", and means no image.
+static bool add_image(user_prompt *out, const char *folder, field given) {
+    const char *path = "";
+    return field_string(given, &path) &&
+           (!*path || media_list_add(&out->images, folder, path, given.error));
+}
+
+static bool add_images(user_prompt *out, const char *folder, field given) {
+    for (size_t i = 0; i < field_count(&given); i++)
+        if (!add_image(out, folder, field_item(&given, i)))
+            return false;
+    return field_is(&given, json_type_array) || add_image(out, folder, given);
+}
+
+static bool add_record(user_prompts *list, const char *folder, const field *record) {
+    field given = field_member(record, "prompt");
+    if (!given.value)
+        return error_field(record->error, "prompt", "there is no \"prompt\"; " EXPECTED);
+    user_prompt *added = add_empty(list, record->error);
+    if (!added || !add_turns(added, given) ||
+        !add_images(added, folder, field_member(record, "media")))
+        return false;
+    added->is_chat = field_count(&given) > 0 || added->images.count > 0;
+    return true;
+}
+
+static bool add_records(user_prompts *list, const char *folder, json_object *value,
+                        brisk_error *error) {
     field root = {.value = value, .error = error};
     if (!field_is(&root, json_type_array))
-        return add_record(list, &root);
+        return add_record(list, folder, &root);
     for (size_t i = 0; i < field_count(&root); i++) {
         field record = {.value = field_item(&root, i).value, .error = error};
-        if (!add_record(list, &record))
+        if (!add_record(list, folder, &record))
             return error_prefix(error, "item %zu", i + 1);
     }
     return true;
 }
 
 // Reads the value at *at, and moves past it. text ends at a terminator.
-static bool read_value(user_prompts *list, json_tokener *parser, const char **at, const char *end,
-                       brisk_error *error) {
+static bool read_value(user_prompts *list, const char *folder, json_tokener *parser,
+                       const char **at, const char *end, brisk_error *error) {
     if (**at != '{' && **at != '[')
         return error_field(error, "prompt", "this is not a JSON object; " EXPECTED);
     json_tokener_reset(parser);
@@ -71,7 +89,7 @@ static bool read_value(user_prompts *list, json_tokener *parser, const char **at
         return error_field(error, "prompt", "this is not valid JSON (%s); " EXPECTED,
                            json_tokener_error_desc(cause));
     *at += MIN(json_tokener_get_parse_end(parser), (size_t)(end - *at));
-    bool added = add_records(list, value, error);
+    bool added = add_records(list, folder, value, error);
     json_object_put(value);
     return added;
 }
@@ -98,12 +116,14 @@ static bool read_values(user_prompts *list, const char *path, const char *text, 
     json_tokener *parser = json_tokener_new();
     if (!parser)
         return error_no_memory(error);
-    bool valid = true;
+    char *folder = path_parent(path);
+    bool valid = folder || error_no_memory(error);
     for (const char *at = skip_filler(text); valid && at < end; at = skip_filler(at)) {
         const char *start = at;
-        valid = read_value(list, parser, &at, end, error) ||
+        valid = read_value(list, folder, parser, &at, end, error) ||
                 error_prefix(error, "%s, line %zu", path, line_number(text, start));
     }
+    free(folder);
     json_tokener_free(parser);
     return valid;
 }
@@ -118,8 +138,10 @@ bool user_prompts_read(user_prompts *list, const char *path, brisk_error *error)
 }
 
 void user_prompts_free(user_prompts *list) {
-    for (size_t i = 0; i < list->count; i++)
+    for (size_t i = 0; i < list->count; i++) {
         name_list_free(&list->items[i].turns);
+        media_list_free(&list->items[i].images);
+    }
     free(list->items);
     *list = (user_prompts){0};
 }

@@ -1,11 +1,12 @@
 // The user's own prompts, from the command line or from llm_bench's JSON Lines files.
 #pragma once
 
-#include "base/file.h"
+#include "bench/media.h"
 
 typedef struct user_prompt {
     name_list turns;
-    bool is_chat; // it was given as a list
+    media_list images; // of the first turn
+    bool is_chat;      // it was given as a list, or has images
 } user_prompt;
 
 // A zeroed list is empty.

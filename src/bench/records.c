@@ -30,6 +30,7 @@ const record_name record_names[RECORD_FIELD_COUNT] = {
     [RECORD_HOST] = {"host_per_step(ms)", "host_per_step"},
     [RECORD_BANDWIDTH] = {"memory_reads(GB/s)", "memory_reads"},
     [RECORD_BANDWIDTH_SHARE] = {"memory_share(%)", "memory_share"},
+    [RECORD_ENCODE] = {"image_encode(ms)", "image_encode"},
 };
 
 static bench_figure megabytes(const bench_report *report, double bytes) {
@@ -74,6 +75,7 @@ bool record_of_run(const bench_report *report, const bench_result *result, size_
         [RECORD_HOST] = of[FIGURE_HOST],
         [RECORD_BANDWIDTH] = of[FIGURE_BANDWIDTH],
         [RECORD_BANDWIDTH_SHARE] = of[FIGURE_BANDWIDTH_SHARE],
+        [RECORD_ENCODE] = of[FIGURE_ENCODE],
     }};
     return true;
 }

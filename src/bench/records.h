@@ -29,6 +29,7 @@ typedef enum record_field {
     RECORD_HOST,
     RECORD_BANDWIDTH,
     RECORD_BANDWIDTH_SHARE,
+    RECORD_ENCODE,
     RECORD_FIELD_COUNT,
 } record_field;
 

@@ -47,6 +47,7 @@ static bool add_notes(bench_report *report, const bench_load *load, const tally 
     bool is_warm = bench_load_is_warm(load);
     bool mostly_cached =
         sum->cached_tokens > MIN(TEMPLATE_TOKENS * sum->prompts, 0.9 * sum->prompt_tokens);
+    bool images_cached = sum->image_prompts > 0 && !sum->lacks_encoding && sum->encoded_tiles == 0;
     char ended_early[128];
     snprintf(ended_early, sizeof ended_early,
              "%.0f of %.0f replies stopped short of %d tokens, at an end token or a full context",
@@ -62,6 +63,9 @@ static bool add_notes(bench_report *report, const bench_load *load, const tally 
                    error) &&
            note_if(report, !is_warm && mostly_cached, load,
                    "the server had these prompts cached, so first-token time is a warm one",
+                   error) &&
+           note_if(report, images_cached, load,
+                   "the server had these images encoded, so first-token time leaves that out",
                    error) &&
            note_if(report, sum->short_replies > 0, load, ended_early, error);
 }

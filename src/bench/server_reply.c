@@ -39,10 +39,15 @@ const char *server_complaint(json_object *value) {
 }
 
 static void take_usage(timeline *line, json_object *chunk) {
-    json_object *usage = member(chunk, "usage");
-    take_count(member(member(chunk, "timings"), "cache_n"), &line->cached_tokens);
-    take_count(member(member(usage, "prompt_tokens_details"), "cached_tokens"),
-               &line->cached_tokens);
+    json_object *usage = member(chunk, "usage"), *timings = member(chunk, "timings");
+    json_object *details = member(usage, "prompt_tokens_details");
+    take_count(member(timings, "cache_n"), &line->cached_tokens);
+    take_count(member(details, "cached_tokens"), &line->cached_tokens);
+    take_count(member(details, "image_tokens"), &line->image_tokens);
+    if (member(timings, "encode_ms")) {
+        take_count(member(timings, "encoded_tiles"), &line->encoded_tiles);
+        line->encode_seconds = json_object_get_double(member(timings, "encode_ms")) / 1e3;
+    }
     take_count(member(usage, "prompt_tokens"), &line->prompt_tokens);
     take_count(member(usage, "completion_tokens"), &line->output_tokens);
 }

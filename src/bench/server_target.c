@@ -1,5 +1,6 @@
 // Measuring a server over HTTP. One thread drives every connection, and stamps bytes as they come.
 #include <curl/curl.h>
+#include <inttypes.h>
 #include <json-c/json_tokener.h>
 #include <math.h>
 #include <stdio.h>
@@ -98,6 +99,8 @@ static const char *advice(const server_target *self, const exchange *current, co
         return "; check --url, or name the model with -m";
     if (strstr(message, "ignore_eos"))
         return "; --end-token-stopping leaves that field out";
+    if (strstr(message, "cache_salt"))
+        return "; --disable-prompt-permutation leaves that field out";
     if (status == 404 && current->url == self->routes.completions)
         return "; for a server that only chats, add --apply-chat-template";
     return "";
@@ -130,12 +133,39 @@ static bool check_outcome(const server_target *self, const exchange *current, CU
 
 // ---- Requests ----
 
+static void write_text_part(buffer *out, const char *text, size_t length) {
+    if (length == 0)
+        return;
+    json_write_separator(out);
+    buffer_append_text(out, "{\"type\":\"text\",\"text\":");
+    json_write_string(out, text, length);
+    buffer_append_char(out, '}');
+}
+
+static void write_content(buffer *out, const passage *part) {
+    if (!part->images) {
+        json_write_string(out, part->text.data, part->text.length);
+        return;
+    }
+    size_t place = part->image_place;
+    buffer_append_char(out, '[');
+    write_text_part(out, part->text.data, place);
+    for (size_t i = 0; i < part->images->count; i++) {
+        json_write_separator(out);
+        buffer_append_text(out, "{\"type\":\"image_url\",\"image_url\":{\"url\":\"");
+        media_write_data_url(&part->images->items[i], out);
+        buffer_append_text(out, "\"}}");
+    }
+    write_text_part(out, part->text.data + place, part->text.length - place);
+    buffer_append_char(out, ']');
+}
+
 static void write_messages(buffer *out, const bench_job *job) {
     buffer_append_text(out, "\"messages\":[");
     for (const passage *part = job->passages; part < job->passages + job->passage_count; part++) {
         json_write_separator(out);
         buffer_printf(out, "{\"role\":\"%s\",\"content\":", part->role);
-        json_write_string(out, part->text.data, part->text.length);
+        write_content(out, part);
         buffer_append_char(out, '}');
     }
     buffer_append_char(out, ']');
@@ -165,8 +195,12 @@ static bool start(bench_target *base, const bench_job *job, timeline *line, bris
                   ",\"max_tokens\":%d,\"temperature\":0,%s\"stream\":true,"
                   "\"stream_options\":{\"include_usage\":true},",
                   line->asked_tokens, job->ignore_eos ? "\"ignore_eos\":true," : "");
+    if (job->server_salt)
+        buffer_printf(&body, "\"cache_salt\":\"%016" PRIx64 "\",", job->server_salt);
     (is_chat ? write_messages : write_prompt)(&body, job);
     buffer_append_char(&body, '}');
+    // Without its size, libcurl refuses a body of over 8 MB.
+    curl_easy_setopt(current->curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body.length);
     bool started = !body.failed &&
                    curl_easy_setopt(current->curl, CURLOPT_COPYPOSTFIELDS, body.data) == CURLE_OK &&
                    curl_multi_add_handle(self->multi, current->curl) == CURLM_OK;

@@ -23,6 +23,15 @@ static void add_prompt(tally *sum, const timeline *line, samples *intervals) {
     add_interval(intervals, line->sent, line->pieces[0]);
 }
 
+static void add_images(tally *sum, const timeline *line) {
+    sum->image_prompts++;
+    sum->image_tokens += MAX(line->image_tokens, 0);
+    sum->encoded_tiles += MAX(line->encoded_tiles, 0);
+    sum->encode_seconds += line->encode_seconds;
+    sum->lacks_image_count |= line->image_tokens == TOKENS_UNKNOWN;
+    sum->lacks_encoding |= line->encoded_tiles == TOKENS_UNKNOWN;
+}
+
 static void add_reply(tally *sum, const timeline *line, samples *intervals) {
     int32_t tokens = timeline_tokens(line), later = timeline_later_tokens(line);
     sum->replies++;
@@ -73,6 +82,8 @@ void tally_add(tally *sum, const bench_run *run) {
     for (const timeline *line = run->lines; line < run->lines + run->count; line++) {
         if (line->timed & TIMED_PROMPT)
             add_prompt(sum, line, &prompting);
+        if ((line->timed & TIMED_PROMPT) && line->brings_images)
+            add_images(sum, line);
         if (line->timed & TIMED_REPLY)
             add_reply(sum, line, &decoding);
     }

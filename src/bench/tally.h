@@ -22,6 +22,14 @@ typedef struct tally {
     double first_forward;
     double tokenize_seconds;
 
+    // Of those among them that bring images.
+    double image_prompts;
+    double image_tokens;
+    double encoded_tiles;
+    double encode_seconds;
+    bool lacks_image_count;
+    bool lacks_encoding;
+
     // Of the requests whose replies are timed.
     double replies;
     double short_replies; // with fewer tokens than were asked for

@@ -2,12 +2,15 @@
 #pragma once
 
 #include "base/error.h"
+#include "bench/media.h"
 #include "bench/timeline.h"
 
 typedef struct passage {
     const char *role;
     buffer text;
-    int32_t tokens; // the length that it is meant to have, or 0 for whatever it comes to
+    int32_t tokens;           // the length that it is meant to have, or 0 for whatever it comes to
+    const media_list *images; // NULL if there are none; only in a chat
+    size_t image_place;       // in the text
 } passage;
 
 // Replies are greedy. Nothing here outlives the call that starts it.
@@ -17,6 +20,7 @@ typedef struct bench_job {
     bool is_chat; // or else the passages are joined into a raw prompt
     bool ignore_eos;
     uint64_t cache_group; // a local target shares cached tokens only within one
+    uint64_t server_salt; // sent as `cache_salt`, unless it is 0
 } bench_job;
 
 typedef struct step_totals {

@@ -13,6 +13,7 @@ typedef struct timeline {
     unsigned timed;
     int32_t conversation;
     int32_t asked_tokens;
+    bool brings_images; // which no earlier turn had
     double sent;
 
     // A piece is a token from the engine, or a chunk with text from a server.
@@ -25,6 +26,9 @@ typedef struct timeline {
     int32_t prompt_tokens;
     int32_t cached_tokens;
     int32_t output_tokens;
+    int32_t image_tokens;
+    int32_t encoded_tiles;
+    double encode_seconds; // known if encoded_tiles is
 
     // Known only inside the engine.
     double first_forward; // the model's part of the wait for the first token

@@ -116,7 +116,7 @@ static void write_row(const bench_report *report, csv_row *row) {
     number_cell(row, "prefill", load->prefill);
     number_cell(row, "depth", load->depth);
     number_cell(row, "arrival_rate(1/s)", load->rate);
-    field_cells(row, RECORD_CACHED_SIZE, RECORD_BANDWIDTH_SHARE);
+    field_cells(row, RECORD_CACHED_SIZE, RECORD_ENCODE);
     reasons_cell(row);
     buffer_append_text(row->out, "\r\n");
 }

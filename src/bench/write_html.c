@@ -110,7 +110,7 @@ static void write_table(const bench_report *report, int which, footnotes *notes,
 
 static void write_tables(const bench_report *report, buffer *out) {
     footnotes notes = {0};
-    for (int which = 0; which < TABLE_COUNT; which++)
+    for (int which = 0; which < report_table_count(report); which++)
         write_table(report, which, &notes, out);
     for (size_t i = 0; i < notes.count; i++) {
         buffer_printf(out, "<p>[%zu] ", i + 1);

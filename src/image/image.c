@@ -17,12 +17,13 @@ typedef struct file_format {
     const char *signature;
     size_t length;
     bool (*decode)(const uint8_t *bytes, size_t length, raster *out, brisk_error *error);
+    const char *media_type;
 } file_format;
 
 static const file_format formats[] = {
-    {"JPEG", SIGNATURE(0, "\xFF\xD8\xFF"), decode_jpeg},
-    {"PNG", SIGNATURE(0, "\x89PNG"), decode_png},
-    {"WebP", SIGNATURE(8, "WEBP"), decode_webp},
+    {"JPEG", SIGNATURE(0, "\xFF\xD8\xFF"), decode_jpeg, "image/jpeg"},
+    {"PNG", SIGNATURE(0, "\x89PNG"), decode_png, "image/png"},
+    {"WebP", SIGNATURE(8, "WEBP"), decode_webp, "image/webp"},
     {"GIF", SIGNATURE(0, "GIF8")},
     {"BMP", SIGNATURE(0, "BM")},
     {"TIFF", SIGNATURE(0, "II*\0")},
@@ -57,19 +58,32 @@ static const char *markup_name(const char *text, size_t length) {
     return NULL;
 }
 
-static bool refuse_format(const char *name, brisk_error *error) {
+// NULL after an error.
+static const file_format *supported_format_of(const void *bytes, size_t length,
+                                              brisk_error *error) {
+    const file_format *format = format_of(bytes, length);
+    if (format && format->decode)
+        return format;
+    const char *name = format ? format->name : markup_name(bytes, length);
     if (name)
-        return error_field(error, "", "the file is %s, which is not supported; " ADVICE, name);
-    return error_field(error, "", "the file's format is not recognised; " ADVICE);
+        error_field(error, "", "the file is %s, which is not supported; " ADVICE, name);
+    else if (length == 0)
+        error_field(error, "", "the file is empty");
+    else
+        error_field(error, "", "the file's format is not recognised; " ADVICE);
+    return NULL;
+}
+
+const char *image_media_type(const void *bytes, size_t length, brisk_error *error) {
+    const file_format *format = supported_format_of(bytes, length, error);
+    return format ? format->media_type : NULL;
 }
 
 bool image_decode(const void *bytes, size_t length, image *out, brisk_error *error) {
     *out = (image){0};
-    if (length == 0)
-        return error_field(error, "", "the file is empty");
-    const file_format *format = format_of(bytes, length);
-    if (!format || !format->decode)
-        return refuse_format(format ? format->name : markup_name(bytes, length), error);
+    const file_format *format = supported_format_of(bytes, length, error);
+    if (!format)
+        return false;
     raster stored = {0};
     bool ok = format->decode(bytes, length, &stored, error) && raster_finish(&stored, out, error);
     free(stored.pixels);

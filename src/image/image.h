@@ -19,3 +19,5 @@ typedef struct image {
 // JPEG, PNG or WebP, recognised by the bytes. A file that is damaged, of another format or too
 // large fails as BRISK_INVALID_ARGUMENT, with a message that reads well after "image 2: ".
 bool image_decode(const void *bytes, size_t length, image *out, brisk_error *error);
+// Such as "image/png", from the first bytes alone; NULL, with the same errors, for other formats.
+const char *image_media_type(const void *bytes, size_t length, brisk_error *error);

@@ -343,7 +343,9 @@ def test_prompt_files_are_read_as_they_were_saved(bench, mock, tmp_path, saved):
         ('{"text": "a"}', 'there is no "prompt"'),
         ('{"prompt": ""}', "'prompt' is empty"),
         ('{"prompt": ["a", 7]}', "'prompt[1]' must be a string"),
-        ('{"prompt": "a", "media": "cat.png"}', "'media' cannot be used"),
+        ('{"prompt": "a", "media": "cat.png"}', "cannot open ./cat.png"),
+        ('{"prompt": "a", "media": "p.jsonl"}', "./p.jsonl: the file's format is not recognised"),
+        ('{"prompt": "a", "media": [7]}', "'media[0]' must be a string"),
     ],
 )
 def test_a_bad_line_is_named_by_its_number(bench, tiny_model, tmp_path, line, message):
