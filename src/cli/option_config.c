@@ -49,7 +49,13 @@ static bool take_value(option_parser *parser, const option *entry, const char *k
         json_object_is_type(value, json_type_array) || json_object_is_type(value, json_type_object);
     if (!value || (nested && entry->kind != IGNORED && entry->kind != REFUSED))
         return error_field(error, key, "%s takes a text, a number, true or false", key);
-    const char *text = option_parser_keep(parser, json_object_get_string(value), error);
+    const char *spelled = json_object_get_string(value);
+    char number[32]; // some programs write every number with a point
+    if (json_object_is_type(value, json_type_double) && entry->kind != TEXT) {
+        snprintf(number, sizeof number, "%.16g", json_object_get_double(value));
+        spelled = number;
+    }
+    const char *text = option_parser_keep(parser, spelled, error);
     return text && option_parser_take(parser, entry, key, text, error);
 }
 

@@ -58,9 +58,10 @@ bool option_parser_note(option_parser *parser, brisk_error *error, const char *f
 
 // Replaces *text, a path, with the template in that file.
 static bool read_template(option_parser *parser, const char **text, brisk_error *error) {
-    char *source = file_read_text(*text, NULL, error);
-    bool read = source && (chat_format_is_jinja(source) ||
-                           error_field(error, "", "%s holds no Jinja template", *text));
+    size_t length;
+    char *source = file_read_text(*text, &length, error);
+    bool read = source && ((strlen(source) == length && chat_format_is_jinja(source)) ||
+                           error_field(error, "", "%s is not a Jinja template", *text));
     *text = read ? option_parser_keep(parser, source, error) : NULL;
     free(source);
     return *text != NULL;

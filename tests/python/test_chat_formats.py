@@ -143,6 +143,13 @@ def test_a_template_file_saved_on_windows(brisk, tiny_model, tmp_path):
         assert server.post("/apply-template", messages=HELLO)["prompt"] == "é\nHello:"
 
 
+def test_a_template_file_must_be_text(brisk, tmp_path):
+    (tmp_path / "t").write_bytes(b"{{ messages[0].content }}\0 and more")
+    command = [brisk, "serve", "m", "--chat-template-file", tmp_path / "t"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, check=False)
+    assert "is not a Jinja template" in done.stderr
+
+
 def test_a_template_that_does_not_parse_stops_the_start(brisk, tiny_model):
     command = [brisk, "serve", tiny_model, "--port=0", "--chat-template", "{% for %}"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, check=False)

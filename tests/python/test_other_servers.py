@@ -116,7 +116,9 @@ def test_flags_beat_the_config_file_which_beats_variables(brisk, tiny_model, tmp
     config = tmp_path / "config.json"
     entry = {"model": str(tiny_model), "model_alias": "file", "n_ctx": 64, "offload_kqv": True}
     unset = {"lora_path": None, "kv_overrides": [], "rope_freq_base": 0.0, "embedding": False}
-    config.write_text(json.dumps({"port": 0, "root_path": "", "models": [entry | unset]}), "utf-16")
+    config.write_text(
+        json.dumps({"port": 0.0, "root_path": "", "models": [entry | unset]}), "utf-16"
+    )
     variables = {
         "CONFIG_FILE": str(config),
         "LLAMA_API_KEY": "secret",
