@@ -63,6 +63,21 @@ static double spread_of(const axis *along) {
     return fmax((double)along->canvas / along->scaled, 1);
 }
 
+static bool is_zero(weight share) {
+    return share.high == 0 && share.low == 0;
+}
+
+// Along an axis whose length does not change, this leaves a single weight.
+static blend without_zero_ends(blend mix) {
+    while (mix.count > 1 && is_zero(mix.weights[mix.count - 1]))
+        mix.count--;
+    for (; mix.count > 1 && is_zero(mix.weights[0]); mix.count--) {
+        mix.first++;
+        mix.weights++;
+    }
+    return mix;
+}
+
 static blend blend_at(const axis *along, image_filter filter, int position, double *shares,
                       weight *weights) {
     double centre = (position + 0.5) * ((double)along->canvas / along->scaled);
@@ -80,7 +95,7 @@ static blend blend_at(const axis *along, image_filter filter, int position, doub
         else
             weights[made.count++] = (weight){fixed / (1 << LOW_BITS), fixed % (1 << LOW_BITS)};
     }
-    return made;
+    return without_zero_ends(made);
 }
 
 static bool axis_weigh(axis *along, image_filter filter) {
@@ -125,7 +140,8 @@ ALWAYS_INLINE void blend_lanes(const blend *mix, const uint8_t *lines, size_t st
         low[i] += mix->margin_weight * margin[i];
     for (int i = 0; i < lanes; i++) {
         int32_t sum = high[i] * (1 << LOW_BITS) + low[i] + (1 << (WEIGHT_BITS - 1));
-        out[i] = (uint8_t)MIN(MAX(sum >> WEIGHT_BITS, 0), 255);
+        int16_t level = (int16_t)(sum >> WEIGHT_BITS);
+        out[i] = (uint8_t)MIN(MAX(level, 0), 255);
     }
 }
 

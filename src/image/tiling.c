@@ -25,7 +25,9 @@ static int64_t area_of(image_size size) {
 
 static bool allocate_black(image *out, image_size size, brisk_error *error) {
     *out = (image){size, calloc(area_of(size), IMAGE_CHANNELS)};
-    return out->pixels || error_no_memory(error);
+    if (!out->pixels)
+        error_no_memory(error);
+    return out->pixels != NULL;
 }
 
 static bool allocate_tiles(const tiling_rule *rule, image_size grid, tiles *out,
@@ -34,7 +36,9 @@ static bool allocate_tiles(const tiling_rule *rule, image_size grid, tiles *out,
     out->rows = grid.height / rule->tile_size;
     out->count = out->columns * out->rows + 1;
     out->pixels = calloc(out->count, area_of(square(rule->tile_size)) * IMAGE_CHANNELS);
-    return out->pixels || error_no_memory(error);
+    if (!out->pixels)
+        error_no_memory(error);
+    return out->pixels != NULL;
 }
 
 static image tile_at(const tiling_rule *rule, const tiles *all, int index) {
