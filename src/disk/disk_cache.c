@@ -109,6 +109,9 @@ bool disk_cache_start(disk_cache *self, const disk_cache_setup *setup, brisk_err
     self->bytes_at_start = shelf_trim(self->store);
     self->identity =
         identity_key(self->store, setup->files, setup->forward, setup->device, setup->config);
+    if (setup->tower)
+        identity_add_plan(&self->identity, self->store, setup->tower_files, setup->tower,
+                          setup->tower_device);
     courier_config config = {self->store, self->page_size, setup->wake, setup->user};
     self->runs = calloc(setup->config->kv_pages, sizeof *self->runs);
     return (self->runs || error_no_memory(error)) &&

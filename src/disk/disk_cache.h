@@ -18,6 +18,10 @@ typedef struct disk_cache_setup {
     const backend_config *config;
     backend *device;
     cache *pool;
+    // The same for the vision tower, or NULL.
+    const store *tower_files;
+    const plan *tower;
+    const backend *tower_device;
     // Called from other threads when disk_cache_work has more to do.
     void (*wake)(void *user);
     void *user;

@@ -63,7 +63,8 @@ static void add_norm(disk_key *key, const rms_norm *norm) {
 }
 
 static void add_project(disk_key *key, const project_op *project) {
-    ADD_NUMBERS(key, project->input, project->output, project->matrix_count, project->ending);
+    ADD_NUMBERS(key, project->input, project->output, project->matrix_count, project->ending,
+                project->curve);
     add_norm(key, &project->norm);
     for (int i = 0; i < project->matrix_count; i++) {
         add_tensor(key, project->matrices[i]);
@@ -76,7 +77,8 @@ static void add_attend(disk_key *key, const attend_op *attend) {
     ADD_NUMBERS(key, attend->input, attend->output, attend->kv_layer, attend->heads,
                 attend->kv_heads, attend->head_size, attend->scale, attend->window,
                 rotation->layout, rotation->magnitude);
-    add_bytes(key, rotation->frequencies, rotation->dims / 2 * sizeof *rotation->frequencies);
+    if (rotation->dims > 0)
+        add_bytes(key, rotation->frequencies, rotation->dims / 2 * sizeof *rotation->frequencies);
     add_norm(key, &attend->query_norm);
     add_norm(key, &attend->key_norm);
 }
@@ -93,9 +95,25 @@ static void add_op(disk_key *key, const op *step) {
     case OP_ATTEND:
         add_attend(key, &step->attend);
         break;
+    case OP_LAYER_NORM:
+        add_norm(key, &(rms_norm){step->layer_norm.weight, step->layer_norm.epsilon});
+        break;
     case OP_KEEP_OUTPUTS:
+    case OP_JOIN_ROWS:
         break;
     }
+}
+
+void identity_add_plan(disk_key *key, shelf *memory, const store *files, const plan *forward,
+                       const backend *device) {
+    add_text(key, device->class->device);
+    add_text(key, device->kernels);
+    size_t count;
+    const file_map *maps = store_files(files, &count);
+    for (size_t i = 0; i < count; i++)
+        add_file(key, memory, &maps[i]);
+    for (int i = 0; i < forward->op_count; i++)
+        add_op(key, &forward->ops[i]);
 }
 
 disk_key identity_key(shelf *memory, const store *files, const plan *forward, const backend *device,
@@ -103,13 +121,6 @@ disk_key identity_key(shelf *memory, const store *files, const plan *forward, co
     disk_key key = {{0}};
     ADD_NUMBERS(&key, KV_ARITHMETIC_VERSION, KV_PAGE_TOKENS, config->key_type, config->value_type,
                 config->cpu_layers);
-    add_text(&key, device->class->device);
-    add_text(&key, device->kernels);
-    size_t count;
-    const file_map *maps = store_files(files, &count);
-    for (size_t i = 0; i < count; i++)
-        add_file(&key, memory, &maps[i]);
-    for (int i = 0; i < forward->op_count; i++)
-        add_op(&key, &forward->ops[i]);
+    identity_add_plan(&key, memory, files, forward, device);
     return key;
 }

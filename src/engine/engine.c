@@ -96,7 +96,8 @@ static bool load_model(brisk_engine *engine, const char *name, const brisk_optio
     model_options wanted = {.quant = options->quant, .chat_template = options->chat_template};
     engine->loaded = model_open(path, &wanted, error);
     free(path);
-    return engine->loaded && (engine->name || error_no_memory(error));
+    return engine->loaded && model_open_eyes(engine->loaded, options->projector, error) &&
+           (engine->name || error_no_memory(error));
 }
 
 static bool start(brisk_engine *engine, const backend_class *class, backend_config *config,
@@ -115,12 +116,18 @@ static bool start(brisk_engine *engine, const backend_class *class, backend_conf
         .available = report->available_memory,
         .gpu_layers = report->options->gpu_layers,
     };
-    if (!fit_memory(&request, config, &report->fit, error))
+    if ((loaded->eyes &&
+         !tower_fit(loaded->eyes, class, config, &request.available, &report->tower, error)) ||
+        !fit_memory(&request, config, &report->fit, error))
         return false;
-    engine->loop = step_loop_start(class, loaded, config, engine->disk, error);
+    engine->loop =
+        step_loop_start(&(loop_setup){class, loaded, *config, report->tower, engine->disk}, error);
     if (!engine->loop || !request_rules_init(&engine->rules, loaded, config->context_tokens,
                                              report->options->context_shift, error))
         return false;
+    if (loaded->eyes &&
+        !(engine->rules.pictures = picture_store_new(loaded->eyes, report->tower.store_bytes)))
+        return error_no_memory(error);
     engine->info = (brisk_info){
         .name = engine->name,
         .path = store_path(loaded->files),
@@ -130,6 +137,7 @@ static bool start(brisk_engine *engine, const backend_class *class, backend_conf
         .context_tokens = config->context_tokens,
         .trained_context_tokens = loaded->trained_context_tokens,
         .vocabulary_size = loaded->forward.vocabulary_size,
+        .projector = loaded->eyes ? store_path(loaded->eyes->files) : NULL,
     };
     engine->config = *config;
     engine->config.kernels = class == &cuda_backend ? NULL : engine->info.kernels;

@@ -48,6 +48,8 @@ static bool choice_init(choice *out, generation *parent, int32_t context) {
     out->line.owner = out;
     out->line.slide = start->slide;
     out->line.recompute = request->given.recompute;
+    out->line.inputs = request->pictures.inputs;
+    out->line.unready_length = request->pictures.token_count > 0 ? length : 0;
     out->line.table.root = request->cache_root;
     return true;
 }
@@ -64,6 +66,7 @@ static bool make_choices(generation *self, int32_t context, brisk_error *error) 
             return error_no_memory(error);
     self->choices[0].paused = true; // until it is first scheduled
     self->usage.prompt_tokens = (int32_t)self->request.prompt.tokens.count;
+    self->usage.image_tokens = self->request.pictures.token_count;
     self->usage.dropped_tokens = self->request.prompt.dropped_tokens;
     self->usage.dropped_messages = self->request.prompt.dropped_messages;
     return true;
@@ -133,6 +136,20 @@ void generation_note_step(const sequence *line, double started, double seconds) 
         return;
     self->phase_start = started;
     self->usage.queue_seconds = started - self->submitted;
+}
+
+picture *generation_missing_picture(sequence *line) {
+    const prompt_pictures *pictures = &generation_of(line)->request.pictures;
+    // Those that the cache has supplied count too: a pre-emption may take them away again.
+    line->unready_length = prompt_pictures_unencoded_end(pictures);
+    return prompt_pictures_missing(pictures, line->table.length);
+}
+
+void generation_note_encoding(const sequence *line, double started, double seconds, int32_t tiles) {
+    generation *self = generation_of(line);
+    generation_note_step(line, started, seconds);
+    self->usage.encode_seconds += seconds;
+    self->usage.encoded_tiles += tiles;
 }
 
 // ---- Events ----

@@ -24,6 +24,10 @@ generation *generation_of(const sequence *line);
 void generation_schedule(generation *self, scheduler *queue);
 // Notes a forward pass that had rows of this sequence.
 void generation_note_step(const sequence *line, double started, double seconds);
+// The picture that an unready sequence needs next. With NULL, it is no longer unready.
+picture *generation_missing_picture(sequence *line);
+// Notes work on that picture.
+void generation_note_encoding(const sequence *line, double started, double seconds, int32_t tiles);
 // How a backend may pick the sequence's next token, and whether more can follow that one.
 pick_rule generation_pick_rule(const sequence *line, bool *goes_on);
 

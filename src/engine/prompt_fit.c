@@ -17,6 +17,7 @@ enum {
 typedef struct fitting {
     const model *loaded;
     const brisk_request *given;
+    const prompt_pictures *pictures;
     int32_t context;
     size_t whole_count; // of the prompt as it was sent
     fitted_prompt *out;
@@ -26,12 +27,8 @@ typedef struct fitting {
 // ---- Tokens ----
 
 static bool encode_chat(const fitting *job, const brisk_chat *chat, token_list *out) {
-    prompt rendered = {0};
     out->count = 0;
-    bool encoded = chat_template_render(job->loaded->chat, chat, &rendered, job->error) &&
-                   tokenizer_encode_prompt(job->loaded->vocabulary, &rendered, out, job->error);
-    prompt_free(&rendered);
-    return encoded;
+    return prompt_pictures_encode(job->pictures, job->loaded, chat, out, job->error);
 }
 
 static bool encode_whole(const fitting *job) {
@@ -205,9 +202,9 @@ static bool opens_a_chat(const brisk_request *given) {
 }
 
 bool prompt_fit(const model *loaded, int32_t context, const brisk_request *given,
-                fitted_prompt *out, brisk_error *error) {
+                const prompt_pictures *pictures, fitted_prompt *out, brisk_error *error) {
     *out = (fitted_prompt){0};
-    fitting job = {loaded, given, context, 0, out, error};
+    fitting job = {loaded, given, pictures, context, 0, out, error};
     const char *field = given->chat ? "messages" : "prompt";
     if ((given->chat != NULL) + (given->text != NULL) + (given->tokens != NULL) > 1)
         return error_field(error, "prompt", "set only one of chat, text and tokens");

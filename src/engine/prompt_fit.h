@@ -2,7 +2,7 @@
 // The cut depends on the request alone, never on what the cache holds.
 #pragma once
 
-#include "models/model.h"
+#include "engine/prompt_pictures.h"
 #include "sched/sequence.h"
 
 typedef struct fitted_prompt {
@@ -16,4 +16,4 @@ typedef struct fitted_prompt {
 
 // Free out->tokens whatever the result.
 bool prompt_fit(const model *loaded, int32_t context, const brisk_request *given,
-                fitted_prompt *out, brisk_error *error);
+                const prompt_pictures *pictures, fitted_prompt *out, brisk_error *error);

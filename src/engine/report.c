@@ -108,6 +108,15 @@ static void report_memory(const startup_report *report) {
                     "it; use a smaller context, model or quantisation");
 }
 
+static void report_vision(const startup_report *report) {
+    const tower_setup *tower = &report->tower;
+    log_info("vision: %s from %s, on the %s, with %s of weights and up to %s of encoded images",
+             vision_name(report->loaded->eyes), path_name(report->info->projector),
+             tower->class->device,
+             format_size((double)(tower->memory.weights + tower->memory.gpu_weights)).text,
+             format_size((double)tower->store_bytes).text);
+}
+
 static void report_disk(const startup_report *report) {
     double cap = (double)report->options->cache_dir_bytes;
     log_info("disk cache: %s holds %s of at most %s (about %.0f tokens)",
@@ -124,6 +133,8 @@ void report_startup(const startup_report *report) {
     report_context(report);
     if (!on_gpu || report->config->cpu_layers > 0)
         report_memory(report);
+    if (report->loaded->eyes)
+        report_vision(report);
     if (report->disk)
         report_disk(report);
 }

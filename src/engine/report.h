@@ -4,6 +4,7 @@
 #include "base/machine.h"
 #include "disk/disk_cache.h"
 #include "engine/fit.h"
+#include "engine/picture_encoder.h"
 #include "models/model.h"
 
 typedef struct startup_report {
@@ -15,6 +16,7 @@ typedef struct startup_report {
     machine_cpus cpus;
     uint64_t available_memory;
     fit_result fit;
+    tower_setup tower;
     const backend_config *config;
     const disk_cache *disk; // or NULL
     double seconds;

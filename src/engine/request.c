@@ -31,6 +31,7 @@ bool request_rules_init(request_rules *rules, const model *loaded, int32_t conte
 }
 
 void request_rules_free(request_rules *rules) {
+    picture_store_free(rules->pictures);
     free(rules->end_tokens.ids);
 }
 
@@ -189,10 +190,15 @@ static bool take_salt(checked_request *out, brisk_error *error) {
 }
 
 static bool take_prompt(const request_rules *rules, checked_request *out, brisk_error *error) {
-    const token_list *tokens = &out->prompt.tokens;
-    return prompt_fit(rules->loaded, rules->context_tokens, &out->given, &out->prompt, error) &&
-           check_tokens(rules, out->given.chat ? "messages" : "prompt", tokens->ids, tokens->count,
-                        error);
+    const brisk_request *given = &out->given;
+    token_list *tokens = &out->prompt.tokens;
+    if (!prompt_pictures_take(&out->pictures, rules->pictures, given->chat, out->cache_root,
+                              given->recompute, error) ||
+        !prompt_fit(rules->loaded, rules->context_tokens, given, &out->pictures, &out->prompt,
+                    error))
+        return false;
+    return given->chat ? prompt_pictures_place(&out->pictures, tokens, error)
+                       : check_tokens(rules, "prompt", tokens->ids, tokens->count, error);
 }
 
 bool request_check(const request_rules *rules, const brisk_request *given, checked_request *out,
@@ -207,6 +213,7 @@ bool request_check(const request_rules *rules, const brisk_request *given, check
 
 void checked_request_free(checked_request *request) {
     free(request->prompt.tokens.ids);
+    prompt_pictures_free(&request->pictures);
     free(request->stops);
     free(request->biases);
 }

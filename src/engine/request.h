@@ -10,11 +10,13 @@ typedef struct request_rules {
     int32_t context_tokens;
     bool slides; // by default
     token_list end_tokens;
+    picture_store *pictures; // NULL if the model cannot see
 } request_rules;
 
 typedef struct checked_request {
     brisk_request given; // its pointers last only as long as brisk_submit
     fitted_prompt prompt;
+    prompt_pictures pictures;
     uint64_t cache_root;
     const char **stops; // what given.stop points to, if the chat format has stop strings
     token_bias *biases;

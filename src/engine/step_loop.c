@@ -12,13 +12,13 @@ enum {
     MIN_SHARED_TOKENS = 8,  // about what one more pass over the weights costs
 };
 
+// Between two steps, pictures are encoded for as long as the first took, and at least for this.
+static const double MIN_ENCODING_SECONDS = 0.02;
+
 typedef enum loop_phase { LOOP_OPENING, LOOP_FAILED, LOOP_RUNNING, LOOP_STOPPING } loop_phase;
 
 struct step_loop {
-    const backend_class *class;
-    const model *loaded;
-    backend_config config;
-    disk_cache *disk; // or NULL
+    loop_setup setup;
     pthread_t thread;
 
     pthread_mutex_t lock;
@@ -32,11 +32,13 @@ struct step_loop {
 
     // The step thread's own.
     backend *device;
+    picture_encoder *encoder; // or NULL
     cache *pool;
     scheduler *queue;
     sampler *picker;
     pick_rule *picks;     // of this step
     brisk_stream **ended; // in this step
+    double step_seconds;  // of the last forward pass
     brisk_error failure;
     brisk_stats stats;
 };
@@ -63,7 +65,7 @@ void step_loop_post(brisk_stream *stream) {
 }
 
 void step_loop_submit(brisk_stream *stream) {
-    const disk_cache *disk = stream->loop->disk;
+    const disk_cache *disk = stream->loop->setup.disk;
     if (disk)
         stream->chain = disk_cache_look_up(disk, generation_first_sequence(stream->work));
     step_loop_post(stream);
@@ -93,13 +95,13 @@ static void retire(step_loop *loop, brisk_stream *stream) {
     stream->retired = true;
     pthread_mutex_unlock(&loop->lock);
     if (stream->chain)
-        disk_cache_leave(loop->disk, stream->chain);
+        disk_cache_leave(loop->setup.disk, stream->chain);
     stream_release(stream);
 }
 
 static void attend(step_loop *loop, brisk_stream *stream) {
     if (stream->chain)
-        disk_cache_follow(loop->disk, stream->chain);
+        disk_cache_follow(loop->setup.disk, stream->chain);
     if (!atomic_load(&stream->cancelled)) {
         generation_schedule(stream->work, loop->queue);
         return;
@@ -148,7 +150,8 @@ static void fail_running(step_loop *loop) {
     if (!loop->stats.device_lost)
         log_error("a step failed: %s", loop->failure.message);
     // Before any request fails, so that its client finds the health check agreeing.
-    loop->stats.device_lost = loop->device->lost;
+    loop->stats.device_lost =
+        loop->device->lost || (loop->encoder && picture_encoder_backend(loop->encoder)->lost);
     pthread_mutex_lock(&loop->lock);
     publish_stats(loop);
     pthread_mutex_unlock(&loop->lock);
@@ -182,7 +185,7 @@ static void hand_out_logits(step_loop *loop, const scheduler_step *step, float *
         if (loop->picks[i].top_k > 0)
             output.picked = loop->device->picked[i];
         else
-            output.logits = logits + (size_t)i * loop->loaded->forward.vocabulary_size;
+            output.logits = logits + (size_t)i * loop->setup.loaded->forward.vocabulary_size;
         if (generation_advance(step->outputs[i], output, loop->picker, loop->queue))
             loop->ended[ended_count++] = generation_owner(generation_of(step->outputs[i]));
     }
@@ -191,20 +194,15 @@ static void hand_out_logits(step_loop *loop, const scheduler_step *step, float *
         retire(loop, loop->ended[i]);
 }
 
-// Returns whether the step had rows.
-static bool run_step(step_loop *loop) {
-    double started = clock_seconds();
-    const scheduler_step *step = scheduler_plan(loop->queue);
-    if (step->work.row_count == 0)
-        return false;
+static void run_step(step_loop *loop, const scheduler_step *step, double started) {
     batch work = with_picks(loop, step);
     double submitted = clock_seconds();
-    float *logits = loop->class->submit(loop->device, &work, &loop->failure)
-                        ? loop->class->wait(loop->device, &loop->failure)
+    float *logits = loop->setup.class->submit(loop->device, &work, &loop->failure)
+                        ? loop->setup.class->wait(loop->device, &loop->failure)
                         : NULL;
     if (!logits) {
         fail_running(loop);
-        return true;
+        return;
     }
     double forward_seconds = clock_seconds() - submitted;
     for (int32_t i = 0; i < step->work.span_count; i++)
@@ -214,13 +212,54 @@ static bool run_step(step_loop *loop) {
     loop->stats.rows += step->work.row_count;
     loop->stats.forward_seconds += forward_seconds;
     loop->stats.host_seconds += clock_seconds() - started - forward_seconds;
+    loop->step_seconds = forward_seconds;
+}
+
+// Of the sequences that lack a picture, the one whose tile is under way, or else the oldest.
+static sequence *next_to_encode(const step_loop *loop, const scheduler_step *step) {
+    sequence *chosen = NULL;
+    for (int32_t i = 0; i < step->unready_count; i++) {
+        const picture *missing = generation_missing_picture(step->unready[i]);
+        if (missing && (!chosen || missing == picture_encoder_current(loop->encoder)))
+            chosen = step->unready[i];
+    }
+    return chosen;
+}
+
+// Returns false if it has failed the running requests.
+static bool encode_some(step_loop *loop, const scheduler_step *step) {
+    sequence *line = next_to_encode(loop, step);
+    if (!line)
+        return true;
+    picture *missing = generation_missing_picture(line);
+    int32_t tiles_before = missing->encoded_tiles;
+    double allowed = MAX(step->work.row_count > 0 ? loop->step_seconds : 0, MIN_ENCODING_SECONDS);
+    double started = clock_seconds();
+    if (!picture_encoder_run(loop->encoder, missing, allowed, &loop->failure)) {
+        fail_running(loop);
+        return false;
+    }
+    double seconds = clock_seconds() - started;
+    generation_note_encoding(line, started, seconds, missing->encoded_tiles - tiles_before);
+    loop->stats.encode_seconds += seconds;
+    loop->stats.encoded_tiles += missing->encoded_tiles - tiles_before;
     return true;
+}
+
+// Returns whether there was anything to compute.
+static bool compute(step_loop *loop) {
+    double started = clock_seconds();
+    const scheduler_step *step = scheduler_plan(loop->queue);
+    double encoded_before = loop->stats.encode_seconds;
+    if (encode_some(loop, step) && step->work.row_count > 0)
+        run_step(loop, step, started + loop->stats.encode_seconds - encoded_before);
+    return step->work.row_count > 0 || step->unready_count > 0;
 }
 
 // Returns whether there is more to do without waiting.
 static bool take_turn(step_loop *loop) {
-    bool stepped = scheduler_has_work(loop->queue) && run_step(loop);
-    bool reading = loop->disk && disk_cache_work(loop->disk);
+    bool stepped = scheduler_has_work(loop->queue) && compute(loop);
+    bool reading = loop->setup.disk && disk_cache_work(loop->setup.disk);
     return scheduler_has_work(loop->queue) && (stepped || !reading);
 }
 
@@ -228,40 +267,51 @@ static bool take_turn(step_loop *loop) {
 
 static bool start_disk(step_loop *loop) {
     disk_cache_setup setup = {
-        .files = loop->loaded->files,
-        .forward = &loop->loaded->forward,
-        .config = &loop->config,
+        .files = loop->setup.loaded->files,
+        .forward = &loop->setup.loaded->forward,
+        .config = &loop->setup.config,
         .device = loop->device,
         .pool = loop->pool,
         .wake = post_disk_news,
         .user = loop,
     };
-    return disk_cache_start(loop->disk, &setup, &loop->failure);
+    const vision_model *eyes = loop->setup.loaded->eyes;
+    if (eyes) {
+        setup.tower_files = eyes->files;
+        setup.tower = &eyes->tower;
+        setup.tower_device = picture_encoder_backend(loop->encoder);
+    }
+    return disk_cache_start(loop->setup.disk, &setup, &loop->failure);
 }
 
 static bool open_parts(step_loop *loop) {
     scheduler_config limits = {
-        .max_rows = loop->config.max_rows,
-        .max_running = loop->config.max_outputs,
-        .busy_prefill_rows = loop->config.max_rows / BUSY_PREFILL_SHARE,
+        .max_rows = loop->setup.config.max_rows,
+        .max_running = loop->setup.config.max_outputs,
+        .busy_prefill_rows = loop->setup.config.max_rows / BUSY_PREFILL_SHARE,
         .min_shared_tokens = MIN_SHARED_TOKENS,
     };
-    loop->pool = cache_new(loop->config.kv_pages, KV_PAGE_TOKENS);
+    loop->pool = cache_new(loop->setup.config.kv_pages, KV_PAGE_TOKENS);
     loop->queue = scheduler_new(&limits, loop->pool);
-    loop->picker = sampler_new(loop->loaded->forward.vocabulary_size);
-    loop->picks = calloc(loop->config.max_outputs, sizeof *loop->picks);
-    loop->ended = calloc(loop->config.max_outputs, sizeof(brisk_stream *));
+    loop->picker = sampler_new(loop->setup.loaded->forward.vocabulary_size);
+    loop->picks = calloc(loop->setup.config.max_outputs, sizeof *loop->picks);
+    loop->ended = calloc(loop->setup.config.max_outputs, sizeof(brisk_stream *));
     if (!loop->pool || !loop->queue || !loop->picker || !loop->picks || !loop->ended)
         return error_no_memory(&loop->failure);
-    loop->device = loop->class->open(&loop->loaded->forward, &loop->config, &loop->failure);
-    return loop->device && (!loop->disk || start_disk(loop));
+    loop->device =
+        loop->setup.class->open(&loop->setup.loaded->forward, &loop->setup.config, &loop->failure);
+    const vision_model *eyes = loop->setup.loaded->eyes;
+    if (loop->device && eyes)
+        loop->encoder = picture_encoder_open(eyes, &loop->setup.tower, &loop->failure);
+    return loop->device && (!eyes || loop->encoder) && (!loop->setup.disk || start_disk(loop));
 }
 
 static void close_parts(step_loop *loop) {
-    if (loop->disk)
-        disk_cache_stop(loop->disk);
+    if (loop->setup.disk)
+        disk_cache_stop(loop->setup.disk);
     if (loop->device)
-        loop->class->close(loop->device);
+        loop->setup.class->close(loop->device);
+    picture_encoder_close(loop->encoder);
     free(loop->ended);
     free(loop->picks);
     sampler_free(loop->picker);
@@ -306,18 +356,17 @@ static void free_loop(step_loop *loop) {
     free(loop);
 }
 
-step_loop *step_loop_start(const backend_class *class, const model *loaded,
-                           const backend_config *config, disk_cache *disk, brisk_error *error) {
+step_loop *step_loop_start(const loop_setup *setup, brisk_error *error) {
     step_loop *loop = malloc(sizeof *loop);
     if (!loop) {
         error_no_memory(error);
         return NULL;
     }
-    *loop = (step_loop){.class = class, .loaded = loaded, .config = *config, .disk = disk};
+    *loop = (step_loop){.setup = *setup};
     loop->published = loop->stats = (brisk_stats){
-        .max_running_sequences = config->max_outputs,
+        .max_running_sequences = setup->config.max_outputs,
         .page_tokens = KV_PAGE_TOKENS,
-        .pages = config->kv_pages,
+        .pages = setup->config.kv_pages,
     };
     pthread_mutex_init(&loop->lock, NULL);
     pthread_cond_init(&loop->changed, NULL);

@@ -6,7 +6,7 @@
 
 #include "disk/disk_cache.h"
 #include "engine/generation.h"
-#include "plan/backend.h"
+#include "engine/picture_encoder.h"
 
 typedef struct step_loop step_loop;
 
@@ -24,9 +24,16 @@ struct brisk_stream {
     bool retired;
 };
 
-// Opens the backend on a new thread, and waits for the result. disk may be NULL.
-step_loop *step_loop_start(const backend_class *class, const model *loaded,
-                           const backend_config *config, disk_cache *disk, brisk_error *error);
+typedef struct loop_setup {
+    const backend_class *class;
+    const model *loaded;
+    backend_config config;
+    tower_setup tower; // if the model has eyes
+    disk_cache *disk;  // or NULL
+} loop_setup;
+
+// Opens the backends on a new thread, and waits for the result.
+step_loop *step_loop_start(const loop_setup *setup, brisk_error *error);
 // Every stream must have been cancelled or have ended.
 void step_loop_stop(step_loop *loop);
 const backend *step_loop_backend(const step_loop *loop);

@@ -1,5 +1,8 @@
 #include "models/family.h"
 
+#include <json-c/json_tokener.h>
+#include <json-c/linkhash.h>
+
 #include "base/buffer.h"
 
 // Of families that share a GGUF architecture, the first reads it.
@@ -37,6 +40,26 @@ static void refuse_prequantised(const model_settings *source) {
                       settings_text(&section, (setting){.json = "quant_method"}, "another tool"));
 }
 
+static bool wraps_language_model(const char *name) {
+    static const char *const WRAPPERS[] = {"llava", "llava_next", "idefics3", "smolvlm"};
+    bool wraps = false;
+    for (size_t i = 0; i < COUNT_OF(WRAPPERS); i++)
+        wraps |= strcmp(name, WRAPPERS[i]) == 0;
+    return wraps;
+}
+
+static void add_defaults(const model_settings *source, const model_family *family) {
+    json_object *defaults = family->defaults ? json_tokener_parse(family->defaults) : NULL;
+    if (!defaults)
+        return;
+    json_object_iter entry;
+    json_object_object_foreachC(defaults, entry) {
+        if (!settings_json(source, entry.key))
+            json_object_object_add(source->json, entry.key, json_object_get(entry.val));
+    }
+    json_object_put(defaults);
+}
+
 const model_family *family_identify(model_settings *source) {
     bool gguf = settings_are_gguf(source);
     source->prefix = "general";
@@ -46,12 +69,22 @@ const model_family *family_identify(model_settings *source) {
                       gguf ? "general.architecture" : "\"model_type\" in config.json");
         return NULL;
     }
+    refuse_prequantised(source);
+    json_object *inner = settings_json(source, "text_config");
+    bool wrapped = wraps_language_model(name) && json_object_is_type(inner, json_type_object);
+    if (wrapped) {
+        source->json = inner;
+        name = settings_text(source, (setting){.json = "model_type"}, "llama");
+    }
     source->prefix = name;
     refuse_experts(source, name);
-    refuse_prequantised(source);
-    for (size_t i = 0; i < COUNT_OF(FAMILIES) && settings_ok(source); i++)
-        if (strcmp(name, gguf ? FAMILIES[i]->architecture : FAMILIES[i]->name) == 0)
-            return FAMILIES[i];
+    for (size_t i = 0; i < COUNT_OF(FAMILIES) && settings_ok(source); i++) {
+        if (strcmp(name, gguf ? FAMILIES[i]->architecture : FAMILIES[i]->name) != 0)
+            continue;
+        if (wrapped)
+            add_defaults(source, FAMILIES[i]);
+        return FAMILIES[i];
+    }
     refuse_unknown(source, name);
     return NULL;
 }

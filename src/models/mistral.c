@@ -9,5 +9,8 @@ const model_family mistral_family = {
     .name = "mistral",
     .architecture = "llama",
     .layout = ROPE_ADJACENT,
+    .defaults = "{\"hidden_size\": 4096, \"intermediate_size\": 14336, \"num_hidden_layers\": 32,"
+                "\"num_attention_heads\": 32, \"num_key_value_heads\": 8,"
+                "\"max_position_embeddings\": 131072}",
     .configure = configure,
 };

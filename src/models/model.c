@@ -47,8 +47,9 @@ static bool read_weights(model *loaded, brisk_error *error) {
         return false;
     if (!source.json && !settings_are_gguf(&source))
         settings_fail(&source, "config.json is missing; download the whole model again");
+    json_object *whole = source.json;
     build_plan(loaded, &source);
-    json_object_put(source.json);
+    json_object_put(whole);
     if (settings_ok(&source) && loaded->mix)
         quant_mix_apply(loaded->mix, &loaded->config, &loaded->weights, &failure);
     if (!settings_ok(&source)) {
@@ -107,9 +108,15 @@ model *model_open(const char *path, const model_options *options, brisk_error *e
     return loaded;
 }
 
+bool model_open_eyes(model *loaded, const char *projector, brisk_error *error) {
+    vision_partner partner = {loaded->files, loaded->vocabulary, loaded->config.width};
+    return vision_open(&partner, projector, &loaded->eyes, error);
+}
+
 void model_close(model *loaded) {
     if (!loaded)
         return;
+    vision_close(loaded->eyes);
     if (loaded->chat)
         chat_template_close(loaded->chat);
     if (loaded->vocabulary)

@@ -4,6 +4,7 @@
 #include "models/family.h"
 #include "models/mix.h"
 #include "models/sampling_defaults.h"
+#include "models/vision.h"
 #include "plan/plan.h"
 #include "store/store.h"
 #include "text/chat.h"
@@ -18,6 +19,7 @@ typedef struct model {
     tokenizer *vocabulary;
     chat_template *chat;
     sampling_defaults sampling;
+    vision_model *eyes; // NULL unless model_open_eyes found some
 
     // What the plan was built from.
     const model_family *definition;
@@ -36,4 +38,6 @@ typedef struct model_options {
 model *model_open(const char *path, const model_options *options, brisk_error *error);
 // The same with no tokenizer and no chat template, for callers that bring their own token ids.
 model *model_open_weights(const char *path, const char *quant, brisk_error *error);
+// projector is what vision_open takes.
+bool model_open_eyes(model *loaded, const char *projector, brisk_error *error);
 void model_close(model *loaded);

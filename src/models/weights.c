@@ -39,7 +39,19 @@ weight_name weight_name_of(weight_id id, store_format format) {
 
 tensor *weight_find(const model_settings *source, weight_id id) {
     weight_name name = weight_name_of(id, store_format_of(source->files));
-    return store_tensor(source->files, name.text);
+    tensor *found = store_tensor(source->files, name.text);
+    // A vision model's folder has the language model under one of these.
+    static const char *const HOMES[][2] = {{"", "language_model."},
+                                           {"model.", "model.language_model."},
+                                           {"model.", "model.text_model."}};
+    for (size_t i = 0; !found && i < COUNT_OF(HOMES); i++) {
+        char moved[sizeof name.text + 32];
+        size_t skipped = strlen(HOMES[i][0]);
+        snprintf(moved, sizeof moved, "%s%s", HOMES[i][1], name.text + skipped);
+        if (strncmp(name.text, HOMES[i][0], skipped) == 0)
+            found = store_tensor(source->files, moved);
+    }
+    return found;
 }
 
 const tensor *weights_take(weight_list *list, const model_settings *source, weight_id id,
@@ -72,9 +84,15 @@ static int compare_addresses(const void *left, const void *right) {
     return (first > second) - (first < second);
 }
 
-// Checkpoints often carry a copy of a tied matrix, and old ones their RoPE frequencies.
-static bool is_redundant(const tensor *unused) {
-    return strcmp(unused->name, "lm_head.weight") == 0 || strstr(unused->name, ".inv_freq");
+// Checkpoints often carry a copy of a tied matrix, old ones their RoPE frequencies, and vision
+// models their tower.
+static bool is_expected(const tensor *unused) {
+    static const char *const PARTS[] = {"lm_head.weight", ".inv_freq",  "vision_",
+                                        "_projector.",    "connector.", "image_newline"};
+    bool expected = false;
+    for (size_t i = 0; i < COUNT_OF(PARTS); i++)
+        expected |= strstr(unused->name, PARTS[i]) != NULL;
+    return expected;
 }
 
 void weights_warn_of_unused(const weight_list *list, store *files) {
@@ -87,7 +105,7 @@ void weights_warn_of_unused(const weight_list *list, store *files) {
     for (size_t i = 0; i < store_tensor_count(files); i++) {
         const tensor *stored = store_tensor_at(files, i);
         uintptr_t address = (uintptr_t)stored;
-        if (!is_redundant(stored) &&
+        if (!is_expected(stored) &&
             !bsearch(&address, used, list->count, sizeof *used, compare_addresses)) {
             log_warning("%s: tensor %s has no place in this architecture, so replies may be wrong",
                         store_path(files), stored->name);

@@ -67,4 +67,11 @@ typedef struct batch {
     // The next batch will probably give each span the token picked for it, and nothing else. The
     // backend may start on that, and so write to the slot after each span's last.
     bool continues;
+    // NULL, or for each row NULL or its values for PLAN_INPUT_BUFFER. A token that stands for such
+    // a row is below -1.
+    const float *const *inputs;
+    // An encoder can take one batch in several steps, each going on from the op where the last
+    // stopped. Only the step that ends the plan has outputs. end_op is 0 for that one.
+    int32_t first_op;
+    int32_t end_op;
 } batch;

@@ -34,13 +34,23 @@ void plan_add_project(plan_builder *builder, project_op project) {
 }
 
 void plan_add_attend(plan_builder *builder, attend_op attend) {
-    attend.kv_layer = builder->built.kv_layers++;
+    plan *built = &builder->built;
+    attend.kv_layer = built->is_encoder ? 0 : built->kv_layers;
+    built->kv_layers = attend.kv_layer + 1;
     add_op(builder, (op){.kind = OP_ATTEND, .attend = attend});
 }
 
 void plan_add_keep_outputs(plan_builder *builder, plan_buffer first, plan_buffer second) {
     keep_outputs_op keep = {.buffer_count = 2, .buffers = {first, second}};
     add_op(builder, (op){.kind = OP_KEEP_OUTPUTS, .keep_outputs = keep});
+}
+
+void plan_add_layer_norm(plan_builder *builder, layer_norm_op norm) {
+    add_op(builder, (op){.kind = OP_LAYER_NORM, .layer_norm = norm});
+}
+
+void plan_add_join_rows(plan_builder *builder, plan_buffer input, plan_buffer output) {
+    add_op(builder, (op){.kind = OP_JOIN_ROWS, .join_rows = {input, output}});
 }
 
 const double *plan_add_frequencies(plan_builder *builder, const double *frequencies, int count) {

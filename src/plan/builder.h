@@ -17,6 +17,8 @@ void plan_add_project(plan_builder *builder, project_op project);
 // Fills in kv_layer.
 void plan_add_attend(plan_builder *builder, attend_op attend);
 void plan_add_keep_outputs(plan_builder *builder, plan_buffer first, plan_buffer second);
+void plan_add_layer_norm(plan_builder *builder, layer_norm_op norm);
+void plan_add_join_rows(plan_builder *builder, plan_buffer input, plan_buffer output);
 // Returns the plan's own copy. A plan has one table, so call this once.
 const double *plan_add_frequencies(plan_builder *builder, const double *frequencies, int count);
 

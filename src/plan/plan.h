@@ -5,10 +5,13 @@
 #include "base/error.h"
 #include "store/tensor.h"
 
-enum { PLAN_MAX_BUFFERS = 8, PROJECT_MAX_MATRICES = 3, MAX_HEAD_SIZE = 512 };
+enum { PLAN_MAX_BUFFERS = 12, PROJECT_MAX_MATRICES = 3, MAX_HEAD_SIZE = 512 };
 
 // An index into plan.buffer_widths. A buffer holds one f32 row for each token of the batch.
 typedef int plan_buffer;
+
+// The batch's input rows are copied here before the first op.
+enum { PLAN_INPUT_BUFFER = 0 };
 
 // x * weight / sqrt(mean(x^2) + epsilon). With no weight there is no norm.
 typedef struct rms_norm {
@@ -16,6 +19,16 @@ typedef struct rms_norm {
     float epsilon;
 } rms_norm;
 
+// (x - mean) * weight / sqrt(variance + epsilon) + bias. The output may be the input.
+typedef struct layer_norm_op {
+    plan_buffer input;
+    plan_buffer output;
+    const tensor *weight;
+    const tensor *bias;
+    float epsilon;
+} layer_norm_op;
+
+// Leaves a row as it is if its token is negative.
 typedef struct embed_op {
     const tensor *table; // [width, vocabulary]
     plan_buffer output;
@@ -27,6 +40,13 @@ typedef enum project_ending {
     PROJECT_SILU_GATE, // output = silu(first) * second
 } project_ending;
 
+typedef enum activation {
+    ACTIVATION_NONE,
+    ACTIVATION_GELU,       // x times the normal distribution's integral up to x
+    ACTIVATION_GELU_TANH,  // x * sigmoid(1.5958 * (x + 0.044715 * x^3))
+    ACTIVATION_GELU_QUICK, // x * sigmoid(1.702 * x)
+} activation;
+
 typedef struct project_op {
     plan_buffer input;
     plan_buffer output;
@@ -35,6 +55,7 @@ typedef struct project_op {
     const tensor *matrices[PROJECT_MAX_MATRICES]; // [input width, result width]
     const tensor *biases[PROJECT_MAX_MATRICES];   // or NULL
     project_ending ending;
+    activation curve; // of what PROJECT_STORE stores
 } project_op;
 
 typedef enum rope_layout {
@@ -50,12 +71,12 @@ typedef struct rope {
     float magnitude;
 } rope;
 
-// Causal attention. Norms and rotates the new queries and keys, stores the new keys and values
-// in the layer's KV pages, and attends over each row's sequence.
+// Norms and rotates the new queries and keys, stores the new keys and values in the layer's KV
+// pages, and attends over what each row sees of its sequence.
 typedef struct attend_op {
     plan_buffer input; // the query heads, then the key heads, then the value heads
     plan_buffer output;
-    int kv_layer; // counts from 0 over the plan's attend ops
+    int kv_layer; // counts from 0 over the plan's attend ops; 0 for all of an encoder's
     int heads;
     int kv_heads;
     int head_size;
@@ -72,7 +93,21 @@ typedef struct keep_outputs_op {
     plan_buffer buffers[2];
 } keep_outputs_op;
 
-typedef enum op_kind { OP_EMBED, OP_PROJECT, OP_ATTEND, OP_KEEP_OUTPUTS } op_kind;
+// The same into a buffer that is so many times as wide: each output row of the batch is laid side
+// by side with the rows that follow it.
+typedef struct join_rows_op {
+    plan_buffer input;
+    plan_buffer output;
+} join_rows_op;
+
+typedef enum op_kind {
+    OP_EMBED,
+    OP_PROJECT,
+    OP_ATTEND,
+    OP_KEEP_OUTPUTS,
+    OP_LAYER_NORM,
+    OP_JOIN_ROWS,
+} op_kind;
 
 typedef struct op {
     op_kind kind;
@@ -81,6 +116,8 @@ typedef struct op {
         project_op project;
         attend_op attend;
         keep_outputs_op keep_outputs;
+        layer_norm_op layer_norm;
+        join_rows_op join_rows;
     };
 } op;
 
@@ -92,6 +129,9 @@ typedef struct plan {
     plan_buffer logits; // written by the last op only, so it needs room for output rows alone
     int kv_layers;
     int vocabulary_size;
+    // It takes each sequence whole, in one batch, and rows see those after them too. Its layers,
+    // which are all of one shape, use the same KV pages in turn.
+    bool is_encoder;
     double *rope_frequencies; // the storage that attend ops point into
 } plan;
 

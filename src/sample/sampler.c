@@ -76,7 +76,8 @@ static void edit_logits(sampler *self, const sampler_settings *settings,
     if (settings->repeat_penalty != 1) {
         int32_t window = settings->repeat_last_n < 0 ? history->length : settings->repeat_last_n;
         for (int32_t i = MAX(history->length - window, 0); i < history->length; i++)
-            edit_of(self, logits, history->tokens[i])->is_recent = true;
+            if (history->tokens[i] >= 0) // not an image's
+                edit_of(self, logits, history->tokens[i])->is_recent = true;
     }
     if (settings->presence_penalty != 0 || settings->frequency_penalty != 0)
         for (int32_t i = history->prompt_length; i < history->length; i++)

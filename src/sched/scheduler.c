@@ -28,6 +28,7 @@ struct scheduler {
     scheduler_step step;
     sequence **prompts; // the running sequences with more than one token to compute
     int32_t *tokens;
+    const float **inputs;
     batch_span *spans;
     int32_t *output_rows;
     copy_list copies;
@@ -44,13 +45,16 @@ scheduler *scheduler_new(const scheduler_config *config, cache *pool) {
     TAILQ_INIT(&self->running);
     self->step.members = calloc(config->max_running, sizeof(sequence *));
     self->step.outputs = calloc(config->max_running, sizeof(sequence *));
+    self->step.unready = calloc(config->max_running, sizeof(sequence *));
+    self->inputs = calloc(config->max_rows, sizeof *self->inputs);
     self->prompts = calloc(config->max_running, sizeof(sequence *));
     self->tokens = calloc(config->max_rows, sizeof *self->tokens);
     self->spans = calloc(config->max_running, sizeof *self->spans);
     self->output_rows = calloc(config->max_running, sizeof *self->output_rows);
     self->copies.items = calloc(config->max_running, sizeof *self->copies.items);
-    if (self->slides && self->step.members && self->step.outputs && self->prompts && self->tokens &&
-        self->spans && self->output_rows && self->copies.items)
+    if (self->slides && self->step.members && self->step.outputs && self->step.unready &&
+        self->inputs && self->prompts && self->tokens && self->spans && self->output_rows &&
+        self->copies.items)
         return self;
     scheduler_free(self);
     return NULL;
@@ -62,6 +66,8 @@ void scheduler_free(scheduler *self) {
     slider_free(self->slides);
     free(self->step.members);
     free(self->step.outputs);
+    free(self->step.unready);
+    free(self->inputs);
     free(self->prompts);
     free(self->tokens);
     free(self->spans);
@@ -285,7 +291,7 @@ static void give_all_rows(scheduler *self) {
     int32_t prompt_count = 0;
     int32_t decode_count = 0;
     bool one_awaits = false; // its pages arrive between steps, so steps are kept short
-    self->copies.count = 0;
+    self->copies.count = self->step.unready_count = 0;
     sequence *line;
     TAILQ_FOREACH (line, &self->running, link) {
         line->step_rows = 0;
@@ -293,6 +299,8 @@ static void give_all_rows(scheduler *self) {
             continue;
         if (still_awaits(line))
             one_awaits = true;
+        else if (line->table.length < line->unready_length)
+            self->step.unready[self->step.unready_count++] = line;
         else if (rows_left(line) == 1)
             decode_count += give_rows(self, line, 1);
         else
@@ -300,6 +308,16 @@ static void give_all_rows(scheduler *self) {
     }
     if (prompt_count > 0)
         give_prompt_rows(self, prompt_count, decode_count, decode_count > 0 || one_awaits);
+}
+
+static void add_inputs(scheduler *self, const sequence *line, int32_t position) {
+    batch *work = &self->step.work;
+    for (int32_t i = 0; i < line->step_rows; i++) {
+        bool stands_in = line->tokens[position + i] < 0;
+        self->inputs[work->row_count + i] = stands_in ? line->inputs[position + i] : NULL;
+        if (stands_in)
+            work->inputs = self->inputs;
+    }
 }
 
 static void build_batch(scheduler *self) {
@@ -318,6 +336,7 @@ static void build_batch(scheduler *self) {
         int32_t position = line->table.length - line->step_rows;
         memcpy(self->tokens + work->row_count, line->tokens + position,
                line->step_rows * sizeof *line->tokens);
+        add_inputs(self, line, position);
         self->step.members[work->span_count] = line;
         self->spans[work->span_count++] = (batch_span){
             .first_row = work->row_count,

@@ -20,6 +20,8 @@ typedef struct scheduler_step {
     batch work;
     sequence **members; // whose each span is
     sequence **outputs; // whose each output row is
+    sequence **unready; // those held up by their unready_length, oldest first
+    int32_t unready_count;
 } scheduler_step;
 
 // The pool must be empty, outlive the scheduler, and be able to hold any one sequence: for one that
@@ -44,8 +46,8 @@ void scheduler_share(scheduler *self, const sequence *line);
 bool scheduler_has_work(const scheduler *self);
 int32_t scheduler_running_count(const scheduler *self);
 int32_t scheduler_waiting_count(const scheduler *self);
-// It has no rows only if every running sequence is parked or awaits tokens. Valid until the next
-// call.
+// It has no rows only if every running sequence is parked, unready or awaits tokens. Valid until
+// the next call.
 const scheduler_step *scheduler_plan(scheduler *self);
 // The running or parked sequence that was admitted first, or NULL.
 sequence *scheduler_oldest(const scheduler *self);

@@ -29,6 +29,10 @@ typedef struct sequence {
     bool recompute; // takes nothing from the cache until a token is appended
     // It gets no rows until the cache has supplied this many tokens, or its owner sets this to 0.
     int32_t awaited_length;
+    // What its tokens below -1 stand for, by their positions until it first slides; or NULL.
+    const float *const *inputs;
+    // It gets no rows while it would have to compute any before this, whose inputs are not ready.
+    int32_t unready_length;
 
     int64_t computed_rows;  // over its life, leaving out what the cache supplied
     int32_t moved_tokens;   // that the cache supplied beyond an exact prefix

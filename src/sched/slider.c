@@ -96,6 +96,7 @@ void slider_cut(slider *self, sequence *line) {
     memmove(line->tokens + keep, line->tokens + keep + discard,
             (line->length - keep) * sizeof *line->tokens);
     line->shifted_tokens += discard;
+    line->unready_length = 0;
 }
 
 void slider_remember(slider *self, const sequence *line) {

@@ -28,6 +28,9 @@ typedef struct chat_tool_call {
     json_object *arguments; // NULL unless the text is a JSON object
 } chat_tool_call;
 
+// What a rendered chat has, as the template's own text, where an image goes.
+#define CHAT_IMAGE_PLACEHOLDER "<image>"
+
 typedef struct chat_image {
     size_t place;  // in its message's content
     size_t number; // in the conversation, from 0

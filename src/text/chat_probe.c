@@ -27,6 +27,8 @@ static bool add_message(brisk_chat *chat, char letter) {
         const char *arguments;
     } messages[] = {
         {'u', "user", "Hello", NULL},
+        {'U', "user", FIRST_WORD, NULL},
+        {'i', "user", FIRST_WORD, NULL},
         {'a', "assistant", "Hi", NULL},
         {'s', "system", FIRST_WORD, NULL},
         {'S', "system", SECOND_WORD, NULL},
@@ -42,12 +44,14 @@ static bool add_message(brisk_chat *chat, char letter) {
                           NULL) &&
            (!messages[i].arguments ||
             brisk_chat_add_tool_call(chat, CALL_ID, "find", messages[i].arguments, NULL)) &&
+           (letter != 'i' || brisk_chat_add_image(chat, "", 0, NULL)) &&
            (letter != 't' || (brisk_chat_annotate(chat, "tool_call_id", CALL_ID, NULL) &&
                               brisk_chat_annotate(chat, "name", "find", NULL)));
 }
 
-// Whether the conversation renders without losing a probe word. Its letters are u for user, a for
-// assistant, s and S for system, D for developer, c for a call, b for a broken one and t for tool.
+// Whether the conversation renders without losing a probe word. Its letters are u and U for user,
+// i for one with an image, a for assistant, s and S for system, D for developer, c for a call, b
+// for a broken one and t for tool.
 static bool shows(prober *probe, const char *letters) {
     brisk_chat *chat = brisk_chat_new();
     bool built =
@@ -57,12 +61,20 @@ static bool shows(prober *probe, const char *letters) {
     prompt out = {0};
     brisk_error error = {0};
     bool shown = built && chat_renderer_run(&probe->trial, chat, &out, &error) && out.text.data &&
-                 (!strpbrk(letters, "scb") || strstr(out.text.data, FIRST_WORD)) &&
+                 (!strpbrk(letters, "Uiscb") || strstr(out.text.data, FIRST_WORD)) &&
+                 (!strchr(letters, 'i') || strstr(out.text.data, CHAT_IMAGE_PLACEHOLDER)) &&
                  (!strpbrk(letters, "SD") || strstr(out.text.data, SECOND_WORD));
     probe->out_of_memory |= !built || error.status == BRISK_OUT_OF_MEMORY;
     prompt_free(&out);
     brisk_chat_free(chat);
     return shown;
+}
+
+static void probe_parts(prober *probe) {
+    chat_quirks *quirks = &probe->trial.quirks;
+    quirks->images_as_parts = true;
+    quirks->images_as_parts = shows(probe, "i");
+    quirks->text_as_parts = quirks->images_as_parts && !shows(probe, "U");
 }
 
 static void probe_instructions(prober *probe, const char *source) {
@@ -100,6 +112,7 @@ static void probe_calls(prober *probe) {
 bool chat_renderer_probe(chat_renderer *renderer, const char *source, brisk_error *error) {
     prober probe = {.trial = *renderer};
     probe.trial.base_steps = PROBE_STEPS;
+    probe_parts(&probe);
     probe_instructions(&probe, source);
     probe_calls(&probe);
     renderer->quirks = probe.trial.quirks;

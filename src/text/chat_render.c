@@ -44,19 +44,69 @@ static value calls_value(context *run, const chat_quirks *quirks, const chat_mes
     return value_list(calls);
 }
 
-static string *joined_content(context *run, const chat_message *messages, size_t count) {
-    string *joined = string_new(run);
-    for (size_t i = 0; i < count; i++) {
-        const buffer *content = &messages[i].content;
-        string part = string_view(content->data, content->length, PROMPT_CONTENT);
-        if (joined->length == 0) {
-            *joined = part;
-        } else if (part.length > 0) {
-            string_append_text(run, joined, "\n\n", PROMPT_CONTENT);
-            string_append(run, joined, &part);
-        }
+// A turn's content on its way to becoming one string, or a list of parts.
+typedef struct content {
+    string *text; // since the last part
+    list *parts;  // or NULL
+} content;
+
+static void add_text(context *run, content *out, const buffer *text, size_t start, size_t end) {
+    string part = string_view(end ? text->data + start : NULL, end - start, PROMPT_CONTENT);
+    if (out->text->length == 0)
+        *out->text = part;
+    else
+        string_append(run, out->text, &part);
+}
+
+static void add_part(context *run, content *out, const char *type, string *text) {
+    dict *fields = dict_new(run);
+    put(run, fields, "type", template_text(run, type));
+    if (text)
+        put(run, fields, "text", value_string(text));
+    list_push(run, out->parts, value_dict(fields));
+}
+
+static void add_image(context *run, content *out) {
+    if (!out->parts) {
+        string_append_text(run, out->text, CHAT_IMAGE_PLACEHOLDER "\n", PROMPT_TEMPLATE);
+        return;
     }
-    return joined;
+    if (out->text->length > 0)
+        add_part(run, out, "text", out->text);
+    add_part(run, out, "image", NULL);
+    out->text = string_new(run);
+}
+
+static void add_message(context *run, content *out, const chat_message *message) {
+    if (out->text->length > 0 && message->content.length + message->image_count > 0)
+        string_append_text(run, out->text, "\n\n", PROMPT_CONTENT);
+    size_t start = 0;
+    for (size_t i = 0; i < message->image_count; i++) {
+        add_text(run, out, &message->content, start, message->images[i].place);
+        add_image(run, out);
+        start = message->images[i].place;
+    }
+    add_text(run, out, &message->content, start, message->content.length);
+}
+
+static value content_value(context *run, const chat_quirks *quirks, const chat_message *messages,
+                           size_t count) {
+    bool as_parts = quirks->text_as_parts, is_empty = true, has_calls = false;
+    for (size_t i = 0; i < count; i++) {
+        as_parts |= quirks->images_as_parts && messages[i].image_count > 0;
+        is_empty &= messages[i].content.length + messages[i].image_count == 0;
+        has_calls |= messages[i].call_count > 0;
+    }
+    if (quirks->calls_without_content && has_calls && is_empty)
+        return value_none();
+    content joined = {string_new(run), as_parts ? list_new(run, LIST_PLAIN) : NULL};
+    for (size_t i = 0; i < count; i++)
+        add_message(run, &joined, &messages[i]);
+    if (!as_parts)
+        return value_string(joined.text);
+    if (joined.text->length > 0 || is_empty)
+        add_part(run, &joined, "text", joined.text);
+    return value_list(joined.parts);
 }
 
 static bool is_instruction(const chat_message *message) {
@@ -107,14 +157,13 @@ static turn next_turn(const chat_quirks *quirks, const brisk_chat *chat, size_t 
 static value turn_value(context *run, const chat_quirks *quirks, const brisk_chat *chat,
                         const turn *shown) {
     const chat_message *message = shown->main;
-    string *content = joined_content(run, chat->messages + shown->start, shown->end - shown->start);
-    bool is_none = quirks->calls_without_content && message->call_count && content->length == 0;
     dict *fields = dict_new(run);
     // gpt-oss reads the reasoning by this name, so transformers gives both.
     if (message->notes[CHAT_NOTE_REASONING])
         put(run, fields, "thinking", content_text(run, message->notes[CHAT_NOTE_REASONING]));
     put(run, fields, "role", template_text(run, chat_role_names[shown->role]));
-    put(run, fields, "content", is_none ? value_none() : value_string(content));
+    put(run, fields, "content",
+        content_value(run, quirks, chat->messages + shown->start, shown->end - shown->start));
     for (size_t note = 0; note < CHAT_NOTE_COUNT; note++)
         if (message->notes[note])
             put(run, fields, chat_note_names[note], content_text(run, message->notes[note]));

@@ -13,6 +13,8 @@ typedef struct chat_quirks {
     bool arguments_as_text;     // it wants a call's arguments as JSON text
     bool wraps_bad_arguments;   // it wants an object even when they do not parse
     bool calls_without_content; // it shows calls only if the content is none
+    bool images_as_parts;       // it writes the placeholders itself, from a list of parts
+    bool text_as_parts;         // it shows no content that is not such a list
 } chat_quirks;
 
 typedef struct chat_renderer {

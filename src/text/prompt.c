@@ -15,6 +15,11 @@ void prompt_append(prompt *out, const char *text, size_t length, prompt_mark mar
         out->text.failed = true;
 }
 
+void prompt_append_image(prompt *out, size_t token_count) {
+    for (size_t i = 0; i < token_count; i++)
+        prompt_append(out, "#", 1, PROMPT_IMAGE);
+}
+
 void prompt_free(prompt *out) {
     buffer_free(&out->text);
     free(out->spans);

@@ -3,7 +3,8 @@
 
 #include "base/buffer.h"
 
-typedef enum prompt_mark { PROMPT_TEMPLATE, PROMPT_CONTENT } prompt_mark;
+// Each byte of an image's span stands for one token.
+typedef enum prompt_mark { PROMPT_TEMPLATE, PROMPT_CONTENT, PROMPT_IMAGE } prompt_mark;
 
 typedef struct prompt_span {
     size_t start;
@@ -21,4 +22,5 @@ typedef struct prompt {
 
 // Sets text.failed when memory runs out.
 void prompt_append(prompt *out, const char *text, size_t length, prompt_mark mark);
+void prompt_append_image(prompt *out, size_t token_count);
 void prompt_free(prompt *out);

@@ -7,6 +7,8 @@
 
 typedef struct tokenizer tokenizer;
 
+enum { TOKEN_IMAGE = -1 }; // for each byte of a prompt's image spans
+
 // A zeroed list is empty; the owner frees ids.
 typedef struct token_list {
     int32_t *ids;

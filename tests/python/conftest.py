@@ -4,11 +4,13 @@ import os
 from pathlib import Path
 
 import pytest
+import tiny_vision
 from huggingface_hub import snapshot_download
 from tiny_models import write_gguf
 
 ROOT = Path(__file__).resolve().parents[2]
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+REAL_VISION_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
 # The tests expect the CPU's bits, so a real card is hidden from them.
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
@@ -59,8 +61,21 @@ def tiny_model(tmp_path_factory):
     return write_gguf(tmp_path_factory.mktemp("tiny") / "tiny.gguf")
 
 
+@pytest.fixture(scope="session")
+def real_vision_model():
+    return Path(
+        snapshot_download(REAL_VISION_MODEL, allow_patterns=["*.json", "model.safetensors"])
+    )
+
+
+@pytest.fixture(scope="session")
+def tiny_vision_model(tmp_path_factory):
+    """A GGUF file of LLaVA 1.6's kind, with its mmproj file beside it."""
+    return tiny_vision.write_gguf(tmp_path_factory.mktemp("llava"), tiny_vision.MODELS["llava-1.6"])
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "real_model" in item.fixturenames:
+        if {"real_model", "real_vision_model"} & set(item.fixturenames):
             item.add_marker(pytest.mark.real_model)

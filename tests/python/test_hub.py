@@ -182,7 +182,7 @@ def test_their_cache_is_used_only_when_whole(hub, with_tree, lost):
 def test_choosing_a_quant(hub, suffix, expected):
     hub.files = {name: name.encode() for name in GGUFS}
     assert hub.get(REPO + suffix).read_text() == expected[0]
-    assert [name for name, _ in hub.downloads] == expected
+    assert [name for name, _ in hub.downloads] == [*expected, "mmproj-F16.gguf"]
 
 
 def test_quants_that_are_not_there(hub):

@@ -5,7 +5,7 @@ template. Its replies are noise, and the same noise every time.
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -174,14 +174,14 @@ def make_tokens(count: int, seed: int = 2) -> list[int]:
     return [int(token) for token in np.random.RandomState(seed).randint(len(TOKENS), size=count)]
 
 
-def tokenizer_json() -> dict[str, Any]:
+def tokenizer_json(added: Sequence[str] = ()) -> dict[str, Any]:
     byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
     flags = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": False}
     return {
         "version": "1.0",
         "added_tokens": [
             {"id": index, "content": text, "special": True} | flags
-            for index, text in enumerate(CONTROL_TOKENS)
+            for index, text in [*enumerate(CONTROL_TOKENS), *enumerate(added, len(TOKENS))]
         ],
         "pre_tokenizer": byte_level | {"use_regex": True},
         "decoder": byte_level,
@@ -200,7 +200,7 @@ def write_folder(
     save_file(weights or make_weights(config), path / "model.safetensors", {"format": "pt"})
     for name, content in {
         "config.json": config,
-        "tokenizer.json": tokenizer_json(),
+        "tokenizer.json": tokenizer_json(config.get("added_tokens", ())),
         "tokenizer_config.json": {"chat_template": CHATML, "eos_token": TOKENS[END_TOKEN]},
     }.items():
         (path / name).write_text(json.dumps(content))
@@ -259,12 +259,14 @@ def add_settings(writer: gguf.GGUFWriter, config: Config) -> None:
     add_rope(writer, config)
 
 
-def add_vocabulary(writer: gguf.GGUFWriter) -> None:
-    kinds = gguf.TokenType
+def add_vocabulary(writer: gguf.GGUFWriter, added: Sequence[str] = ()) -> None:
+    kinds, tokens = gguf.TokenType, [*TOKENS, *added]
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("gpt-2")
-    writer.add_token_list(TOKENS)
-    writer.add_token_types([kinds.CONTROL if t in CONTROL_TOKENS else kinds.NORMAL for t in TOKENS])
+    writer.add_token_list(tokens)
+    writer.add_token_types(
+        [kinds.CONTROL if t[0] + t[-1] == "<>" else kinds.NORMAL for t in tokens]
+    )
     writer.add_token_merges(MERGES)
     writer.add_eos_token_id(END_TOKEN)
     writer.add_chat_template(CHATML)
@@ -277,22 +279,29 @@ def interleave_halves(values: NDArray[Any], size: int) -> NDArray[Any]:
     return values[rows - within + within // 2 + within % 2 * (size // 2)]
 
 
+def finish_gguf(writer: gguf.GGUFWriter, metadata: Config | None) -> None:
+    """metadata adds or replaces keys; None as a value removes one."""
+    for key, value in (metadata or {}).items():
+        writer.kv_data[0].pop(key, None)
+        if value is not None:
+            writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
 def write_gguf(
     path: Path,
     config: Config = CONFIGS["llama3"],
     weights: Weights | None = None,
     metadata: dict[str, Any] | None = None,
 ) -> Path:
-    """metadata adds or replaces keys; None as a value removes one. uint16 weights are BF16."""
+    """uint16 weights are BF16."""
     architecture = config["model_type"].replace("mistral", "llama")
     writer = gguf.GGUFWriter(path, architecture)
     add_settings(writer, config)
-    add_vocabulary(writer)
-    for key, value in (metadata or {}).items():
-        writer.kv_data[0].pop(key, None)
-        if value is not None:
-            writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
-
+    add_vocabulary(writer, config.get("added_tokens", ()))
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.QWEN3, config["num_hidden_layers"])
     for name, values in (weights or make_weights(config)).items():
         paired = architecture == "llama" and ("q_proj" in name or "k_proj" in name)
@@ -301,8 +310,5 @@ def write_gguf(
         writer.add_tensor(
             names.get_name(name, (".weight", ".bias")) or name, stored, raw_dtype=kind
         )
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish_gguf(writer, metadata)
     return path

@@ -57,6 +57,8 @@ static inline simde__m512 emulated_dpbf16_ps(simde__m512 sums, simde__m512i a, s
 #undef _mm512_cvtepu16_epi32
 #undef _mm512_cvtepi8_epi32
 #undef _mm256_dpbusd_avx_epi32
+#undef _mm256_dpwssd_avx_epi32
+#undef _mm512_dpwssd_epi32
 #undef _mm512_dpbf16_ps
 #define __m512bh simde__m512i
 #define _mm512_dpbf16_ps emulated_dpbf16_ps
@@ -65,4 +67,7 @@ static inline simde__m512 emulated_dpbf16_ps(simde__m512 sums, simde__m512i a, s
 #define _mm512_cvtepu16_epi32 emulated_cvtepu16_epi32
 #define _mm512_cvtepi8_epi32 emulated_cvtepi8_epi32
 #define _mm256_dpbusd_avx_epi32 simde_mm256_dpbusd_epi32
+#define _mm256_dpwssd_avx_epi32(sums, a, b)                                                        \
+    simde_mm256_add_epi32(sums, simde_mm256_madd_epi16(a, b))
+#define _mm512_dpwssd_epi32(sums, a, b) simde_mm512_add_epi32(sums, simde_mm512_madd_epi16(a, b))
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)

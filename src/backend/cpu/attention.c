@@ -87,7 +87,7 @@ static int32_t first_visible(const attention *job, int row) {
 // Moves to the next segment that some row of the band sees. A zeroed cursor is before the first.
 static bool next_segment(const attention *job, const band *rows, segment_cursor *at) {
     const batch_span *span = rows->span;
-    int32_t last = job->cpu->places[rows->first_row + rows->row_count - 1].position;
+    int32_t last = job->cpu->places[rows->first_row + rows->row_count - 1].last_seen;
     do {
         *at = (segment_cursor){at->run + at->run_count, 0, at->end, at->end};
         if (at->position > last)
@@ -126,7 +126,7 @@ static void ready_queries(const attention *job, const band *rows, int kv_head, i
                       scratch->queries + r * job->group * job->shape.size);
         for (int q = r * job->group; q < (r + 1) * job->group; q++) {
             scratch->from[q] = first_visible(job, row);
-            scratch->to[q] = job->cpu->places[row].position + 1;
+            scratch->to[q] = job->cpu->places[row].last_seen + 1;
         }
     }
 }

@@ -69,29 +69,6 @@ static void copy_slices(void *context, int task, int thread) {
     }
 }
 
-typedef struct embedding {
-    const cpu_state *cpu;
-    const embed_op *op;
-} embedding;
-
-static void embed_row(void *context, int row, int thread) {
-    (void)thread;
-    const embedding *job = context;
-    tensor_decode_row(job->op->table, job->cpu->work->tokens[row],
-                      buffer_row(job->cpu, job->op->output, row));
-}
-
-static void keep_outputs(cpu_state *cpu, const keep_outputs_op *keep) {
-    cpu->row_count = cpu->work->output_count;
-    for (int b = 0; b < keep->buffer_count; b++) {
-        plan_buffer buffer = keep->buffers[b];
-        for (int row = 0; row < cpu->row_count; row++)
-            memmove(buffer_row(cpu, buffer, row),
-                    buffer_row(cpu, buffer, cpu->work->output_rows[row]),
-                    (size_t)cpu->model->buffer_widths[buffer] * sizeof(float));
-    }
-}
-
 static bool submit(backend *self, const batch *work, brisk_error *error) {
     cpu_state *cpu = (cpu_state *)self;
     if (work->row_count > cpu->config.max_rows || work->output_count > cpu->config.max_outputs)
@@ -101,12 +78,12 @@ static bool submit(backend *self, const batch *work, brisk_error *error) {
     if (work->copy_count > 0)
         pool_run(cpu->workers, (int)DIV_UP(cpu->page_size, COPY_SLICE), copy_slices, cpu);
     heads_place_rows(cpu);
-    const cpu_op *end = cpu->ops + cpu->model->op_count;
-    for (const cpu_op *step = cpu->ops; step < end && cpu->row_count > 0; step++) {
+    rows_take_inputs(cpu);
+    const cpu_op *end = cpu->ops + (work->end_op ? work->end_op : cpu->model->op_count);
+    for (const cpu_op *step = cpu->ops + work->first_op; step < end && cpu->row_count > 0; step++) {
         switch (step->source->kind) {
         case OP_EMBED:
-            pool_run(cpu->workers, cpu->row_count, embed_row,
-                     &(embedding){cpu, &step->source->embed});
+            rows_embed(cpu, step);
             break;
         case OP_PROJECT:
             project_run(cpu, step);
@@ -115,7 +92,13 @@ static bool submit(backend *self, const batch *work, brisk_error *error) {
             attention_run(cpu, step, step + 1 < end && step[1].source->kind == OP_KEEP_OUTPUTS);
             break;
         case OP_KEEP_OUTPUTS:
-            keep_outputs(cpu, &step->source->keep_outputs);
+            rows_keep_outputs(cpu, &step->source->keep_outputs);
+            break;
+        case OP_LAYER_NORM:
+            rows_layer_norm(cpu, step);
+            break;
+        case OP_JOIN_ROWS:
+            rows_join(cpu, &step->source->join_rows);
             break;
         }
     }

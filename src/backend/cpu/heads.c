@@ -42,8 +42,10 @@ void heads_place_rows(cpu_state *cpu) {
         for (int32_t i = 0; i < span->row_count; i++, index++) {
             for (; index >= run->length; run++)
                 index -= run->length;
+            int32_t position = span->position + i;
             cpu->places[span->first_row + i] =
-                (row_place){run->page, run->first_slot + index, span->position + i, run->offset};
+                (row_place){run->page, run->first_slot + index, position, run->offset,
+                            cpu->model->is_encoder ? span->row_count - 1 : position};
         }
     }
 }

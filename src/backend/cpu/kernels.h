@@ -30,6 +30,10 @@ typedef struct input_block {
 typedef union float_block {
     float values[BLOCK_COLUMNS + MAX_LANES];
     uint16_t halves[BLOCK_COLUMNS];
+    struct {
+        int16_t codes[BLOCK_COLUMNS];
+        float scale;
+    };
 } float_block;
 
 // A group's leading quads that are multiplied in pairs. The rest are multiplied singly, since a
@@ -60,6 +64,7 @@ typedef struct strip_ending {
     int token_count;
     float *output;
     size_t output_stride;
+    activation curve; // applied after the bias
 } strip_ending;
 
 // One token's row on its way into a projection.
@@ -122,6 +127,7 @@ typedef struct cpu_kernels {
     bool signed_bytes; // weights of reach 255 are multiplied as signed, without a zero
     bool pairs;        // many tokens use paired products, where the layout allows
     float (*sum_squares)(const float *values, int count);
+    void (*layer_norm)(const input_row *row, const float *bias, float *out);
     // Writes one block every `stride` blocks of `blocks`.
     void (*prepare)(const input_row *row, const input_form *form, void *blocks, size_t stride);
     void (*multiply[LAYOUT_COUNT])(const strip_product *product); // the PAIRS may be NULL

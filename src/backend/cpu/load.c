@@ -43,6 +43,10 @@ static void allot_weights(cpu_state *cpu, allotment *from) {
             step->norm = allot_vector(from, source->attend.query_norm.weight);
             step->key_norm = allot_vector(from, source->attend.key_norm.weight);
         }
+        if (source->kind == OP_LAYER_NORM) {
+            step->norm = allot_vector(from, source->layer_norm.weight);
+            step->norm_bias = allot_vector(from, source->layer_norm.bias);
+        }
         if (source->kind == OP_PROJECT)
             step->norm = allot_vector(from, source->project.norm.weight);
         for (int m = 0; m < matrix_count(step); m++) {
@@ -88,13 +92,15 @@ static void allot_scratch(cpu_state *cpu, allotment *from) {
 static bool describe_op(cpu_state *cpu, cpu_op *step, backend_memory *memory, brisk_error *error) {
     if (step->source->kind == OP_ATTEND) {
         const attend_op *attend = &step->source->attend;
-        step->kv_offset = cpu->page_size;
-        cpu->page_size += (size_t)attend->kv_heads * head_page_size(head_shape(cpu, attend));
+        step->kv_offset = cpu->model->is_encoder ? 0 : cpu->page_size;
+        cpu->page_size =
+            step->kv_offset + (size_t)attend->kv_heads * head_page_size(head_shape(cpu, attend));
     }
+    packing style = packing_for(cpu->kernels);
+    style.int16_pairs = cpu->model->is_encoder && cpu->kernels->multiply[LAYOUT_INT16_PAIRS];
     for (int m = 0; m < matrix_count(step); m++) {
         matrix *weights = &step->matrices[m];
-        if (!matrix_describe(step->source->project.matrices[m], packing_for(cpu->kernels), weights,
-                             error))
+        if (!matrix_describe(step->source->project.matrices[m], style, weights, error))
             return false;
         if (stays_in_file(cpu, weights))
             memory->weights += tensor_size(weights->source);

@@ -110,13 +110,14 @@ static void project_strip(void *context, int task, int thread) {
         .token_count = token_count,
         .output = buffer_row(cpu, job->op->output, first_token) + output_column + row,
         .output_stride = cpu->strides[job->op->output],
+        .curve = job->op->curve,
     });
 }
 
 static bool same_form(const input_form *a, const input_form *b) {
-    return a->bf16 == b->bf16 && a->group == b->group && a->span == b->span &&
-           a->limit == b->limit && a->zero == b->zero && a->paired == b->paired &&
-           a->unit == b->unit;
+    return a->bf16 == b->bf16 && a->int16 == b->int16 && a->group == b->group &&
+           a->span == b->span && a->limit == b->limit && a->zero == b->zero &&
+           a->paired == b->paired && a->unit == b->unit;
 }
 
 static void assign_inputs(projection *job) {

@@ -12,7 +12,8 @@ typedef struct cpu_op {
     const op *source;
     matrix matrices[PROJECT_MAX_MATRICES];
     float *biases[PROJECT_MAX_MATRICES]; // padded to whole strips
-    float *norm;                         // of a projection's input, or of the queries
+    float *norm;                         // a layer norm's, a projection's input's or the queries'
+    float *norm_bias;
     float *key_norm;
     size_t kv_offset; // of the layer within a page
 } cpu_op;
@@ -28,7 +29,8 @@ typedef struct row_place {
     int32_t page;
     int32_t slot;
     int32_t position;
-    int32_t offset; // of its kv_run
+    int32_t offset;    // of its kv_run
+    int32_t last_seen; // the last position that it attends to
 } row_place;
 
 typedef struct cpu_state {
@@ -72,6 +74,13 @@ static inline void *thread_scratch(const cpu_state *cpu, int thread) {
 // load.c. Describing needs only model, config and set, and allocates only cpu->ops.
 bool cpu_describe(cpu_state *cpu, backend_memory *memory, brisk_error *error);
 bool cpu_load(cpu_state *cpu, const backend_memory *memory, brisk_error *error);
+
+// rows.c: the ops that work on each row by itself.
+void rows_take_inputs(cpu_state *cpu);
+void rows_embed(cpu_state *cpu, const cpu_op *step);
+void rows_layer_norm(cpu_state *cpu, const cpu_op *step);
+void rows_keep_outputs(cpu_state *cpu, const keep_outputs_op *keep);
+void rows_join(cpu_state *cpu, const join_rows_op *join);
 
 // project.c
 scratch_need project_scratch(const cpu_state *cpu, const cpu_op *step);

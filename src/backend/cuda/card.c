@@ -112,6 +112,8 @@ void card_download(card *gpu, void *to, const void *from, size_t size) {
 }
 
 void card_finish(card *gpu) {
+    if (gpu->context) // closing another card on this thread leaves it without one
+        gpu->api->CtxSetCurrent(gpu->context);
     if (gpu->stream)
         card_note(gpu, gpu->api->StreamSynchronize(gpu->stream), "cuStreamSynchronize");
 }

@@ -26,7 +26,8 @@ typedef struct gpu_op {
     const op *source;
     gpu_matrix matrices[PROJECT_MAX_MATRICES];
     int matrix_count;
-    float *norm; // of a projection's input, or of the queries
+    float *norm; // a layer norm's, a projection's input's or the queries'
+    float *norm_bias;
     float *key_norm;
     uint64_t *speeds;
     head_layout heads;
@@ -39,6 +40,8 @@ typedef struct flight {
     uint8_t *tables; // pinned, as is picked
     size_t size;
     step_room room;
+    int32_t first_op; // as in the batch
+    int32_t end_op;
     int32_t *picked;
     cuda_event *started;
     cuda_event *finished;
@@ -56,6 +59,7 @@ typedef struct executor {
     card *gpu;
     cuda_function *prepare;
     cuda_function *keep_outputs;
+    cuda_function *layer_norm;
     cuda_function *store_heads;
     cuda_function *merge_splits;
     cuda_function *pick;
@@ -89,7 +93,7 @@ size_t weights_place(executor *self, uint8_t *base);
 bool weights_upload(executor *self, brisk_error *error);
 
 // launch.c
-void executor_launch(executor *self, step_room room, int32_t tile_count, bool all_outputs);
+void executor_launch(executor *self, const flight *shape, int32_t tile_count, bool all_outputs);
 void executor_capture_graphs(executor *self);
 
 // flight.c. Failures are the card's. A batch that is too large gives false.

@@ -24,7 +24,10 @@ static int fill(const executor *self, flight *out, const batch *work, bool next)
     int graph = decodes ? graph_for(self, work->span_count) : GRAPH_COUNT;
     out->room = graph < GRAPH_COUNT ? (step_room){1 << graph, 1 << graph}
                                     : (step_room){work->row_count, work->output_count};
-    out->size = tables_fill(out->tables, out->room, work, self->tile_rows, next);
+    tile_rule tiling = {self->tile_rows, self->model->is_encoder};
+    out->size = tables_fill(out->tables, out->room, work, tiling, next);
+    out->first_op = work->first_op;
+    out->end_op = work->end_op;
     return graph;
 }
 
@@ -50,7 +53,7 @@ static void send(executor *self, const flight *step, int graph) {
     if (graph < GRAPH_COUNT)
         CARD_CALL(gpu, GraphLaunch, self->graphs[graph], gpu->stream);
     else
-        executor_launch(self, step->room, counts.tiles, counts.outputs == counts.rows);
+        executor_launch(self, step, counts.tiles, counts.outputs == counts.rows);
     if (counts.outputs > 0)
         card_download(gpu, step->picked, self->picked, (size_t)counts.outputs * sizeof(int32_t));
     download_logits(self, tables);
@@ -74,6 +77,22 @@ static void copy_pages(executor *self, const batch *work) {
                   self->pages + work->copies[i].from * size, size, self->gpu->stream);
 }
 
+// Rows that lie side by side go in one copy. Layers on the CPU have taken them already.
+static void upload_inputs(executor *self, const batch *work) {
+    if (!work->inputs || self->model->ops[0].kind != OP_EMBED)
+        return;
+    size_t width = (size_t)self->model->buffer_widths[PLAN_INPUT_BUFFER];
+    for (int32_t row = 0, end; row < work->row_count; row = end) {
+        const float *first = work->inputs[row];
+        for (end = row + 1; first && end < work->row_count; end++)
+            if (work->inputs[end] != work->inputs[end - 1] + width)
+                break;
+        if (first)
+            card_upload(self->gpu, self->buffers[PLAN_INPUT_BUFFER] + row * width, first,
+                        (end - row) * width * sizeof *first);
+    }
+}
+
 bool executor_submit(executor *self, const batch *work) {
     if (work->row_count > self->config.max_rows || work->output_count > self->config.max_outputs ||
         tables_count_runs(work) > self->most_runs)
@@ -85,6 +104,7 @@ bool executor_submit(executor *self, const batch *work) {
         self->current = other_flight(self);
     } else {
         copy_pages(self, work);
+        upload_inputs(self, work);
         send(self, self->current, graph);
         if (self->is_ahead) // its tables may be yet to be copied
             CARD_CALL(self->gpu, EventSynchronize, other_flight(self)->finished);

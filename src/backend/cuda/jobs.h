@@ -40,7 +40,8 @@ typedef struct step_row {
     int32_t page;
     int32_t slot;
     int32_t position;
-    int32_t offset; // of its kv_run
+    int32_t offset;    // of its kv_run
+    int32_t last_seen; // the last position that it attends to
 } step_row;
 
 // A few consecutive rows of one sequence, and the runs that they can see.
@@ -94,7 +95,14 @@ typedef struct input_rows {
     float epsilon;
 } input_rows;
 
-typedef enum part_ending { PART_STORE, PART_ADD, PART_GATE } part_ending;
+typedef enum part_ending {
+    PART_STORE,
+    PART_ADD,
+    PART_GATE,
+    PART_GELU,
+    PART_GELU_TANH,
+    PART_GELU_QUICK,
+} part_ending;
 
 // One matrix of a launch. A gate's two cover the same strips, and run one after the other.
 typedef struct project_part {
@@ -113,12 +121,25 @@ typedef struct project_job {
     int32_t output_stride;
 } project_job;
 
+// A row of `to` takes as many rows of `from` as fill it. The two may be the same.
 typedef struct keep_job {
     const int32_t *output_count;
     const int32_t *output_rows;
-    float *values;
-    int32_t width;
+    const float *from;
+    float *to;
+    int32_t from_width;
+    int32_t to_width;
 } keep_job;
+
+typedef struct layer_norm_job {
+    const int32_t *row_count;
+    const float *input;
+    float *output;
+    const float *weights;
+    const float *bias;
+    int32_t width;
+    float epsilon;
+} layer_norm_job;
 
 // ---- Attention ----
 

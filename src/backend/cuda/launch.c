@@ -76,6 +76,18 @@ static input_rows ready_input(const launcher *step, const gpu_op *project) {
     return input;
 }
 
+static part_ending ending_of(const project_op *project, int matrix_index) {
+    static const part_ending stores[] = {
+        [ACTIVATION_NONE] = PART_STORE,
+        [ACTIVATION_GELU] = PART_GELU,
+        [ACTIVATION_GELU_TANH] = PART_GELU_TANH,
+        [ACTIVATION_GELU_QUICK] = PART_GELU_QUICK,
+    };
+    if (project->ending == PROJECT_STORE)
+        return stores[project->curve];
+    return project->ending == PROJECT_ADD ? PART_ADD : matrix_index == 1 ? PART_GATE : PART_STORE;
+}
+
 // Neighbouring matrices with one layout share a launch.
 static void launch_project(const launcher *step, const gpu_op *project) {
     const project_op *source = &project->source->project;
@@ -91,9 +103,7 @@ static void launch_project(const launcher *step, const gpu_op *project) {
             .output = output,
             .rows = each->form.rows,
             .first_strip = first_strip,
-            .ending = source->ending == PROJECT_ADD ? PART_ADD
-                      : gated && m == 1             ? PART_GATE
-                                                    : PART_STORE,
+            .ending = ending_of(source, m),
         };
         if (!gated) {
             output += each->form.rows;
@@ -156,44 +166,79 @@ static void launch_attend(const launcher *step, const gpu_op *attend) {
 
 // ---- The whole step ----
 
-static void launch_keep(const launcher *step, const keep_outputs_op *keep) {
+static void launch_keep(const launcher *step, plan_buffer from, plan_buffer to) {
     const executor *self = step->self;
-    for (int b = 0; b < keep->buffer_count; b++) {
-        keep_job job = {&step->tables.counts->outputs, step->tables.output_rows,
-                        self->buffers[keep->buffers[b]],
-                        self->model->buffer_widths[keep->buffers[b]]};
-        card_launch(self->gpu, self->keep_outputs,
-                    (grid){DIV_UP(job.width, ROW_THREADS), 1, ROW_THREADS}, &job);
+    const int *widths = self->model->buffer_widths;
+    keep_job job = {&step->tables.counts->outputs,
+                    step->tables.output_rows,
+                    self->buffers[from],
+                    self->buffers[to],
+                    widths[from],
+                    widths[to]};
+    card_launch(self->gpu, self->keep_outputs,
+                (grid){DIV_UP(job.to_width, ROW_THREADS), 1, ROW_THREADS}, &job);
+}
+
+static void launch_layer_norm(const launcher *step, const gpu_op *norm) {
+    const executor *self = step->self;
+    const layer_norm_op *source = &norm->source->layer_norm;
+    layer_norm_job job = {
+        .row_count = step->row_count,
+        .input = self->buffers[source->input],
+        .output = self->buffers[source->output],
+        .weights = norm->norm,
+        .bias = norm->norm_bias,
+        .width = self->model->buffer_widths[source->input],
+        .epsilon = source->epsilon,
+    };
+    card_launch(self->gpu, self->layer_norm,
+                (grid){DIV_UP(step->rows, ROW_THREADS / WARP_LANES), 1, ROW_THREADS}, &job);
+}
+
+static void launch_op(const launcher *step, const gpu_op *next, bool all_outputs) {
+    const op *source = next->source;
+    switch (source->kind) {
+    case OP_EMBED:
+        launch_embed(step, next);
+        break;
+    case OP_PROJECT:
+        launch_project(step, next);
+        break;
+    case OP_ATTEND:
+        launch_attend(step, next);
+        break;
+    case OP_KEEP_OUTPUTS:
+        for (int b = 0; !all_outputs && b < source->keep_outputs.buffer_count; b++)
+            launch_keep(step, source->keep_outputs.buffers[b], source->keep_outputs.buffers[b]);
+        break;
+    case OP_LAYER_NORM:
+        launch_layer_norm(step, next);
+        break;
+    case OP_JOIN_ROWS:
+        launch_keep(step, source->join_rows.input, source->join_rows.output);
+        break;
     }
 }
 
-void executor_launch(executor *self, step_room room, int32_t tile_count, bool all_outputs) {
+void executor_launch(executor *self, const flight *shape, int32_t tile_count, bool all_outputs) {
+    step_room room = shape->room;
     launcher step = {self, tables_at(self->tables, room), room.rows, .tile_count = tile_count};
     step.row_count = &step.tables.counts->rows;
-    for (const gpu_op *next = self->ops; next < self->ops + self->model->op_count; next++) {
-        switch (next->source->kind) {
-        case OP_EMBED:
-            launch_embed(&step, next);
-            break;
-        case OP_PROJECT:
-            launch_project(&step, next);
-            break;
-        case OP_ATTEND:
-            launch_attend(&step, next);
-            break;
-        case OP_KEEP_OUTPUTS:
-            if (room.outputs == 0)
-                return;
-            if (!all_outputs)
-                launch_keep(&step, &next->source->keep_outputs);
+    const gpu_op *end = self->ops + (shape->end_op ? shape->end_op : self->model->op_count);
+    for (const gpu_op *next = self->ops + shape->first_op; next < end; next++) {
+        bool keeps = next->source->kind == OP_KEEP_OUTPUTS || next->source->kind == OP_JOIN_ROWS;
+        if (keeps && room.outputs == 0)
+            return;
+        launch_op(&step, next, all_outputs);
+        if (keeps) {
             step.rows = room.outputs;
             step.row_count = &step.tables.counts->outputs;
-            break;
         }
     }
     pick_job job = {&step.tables.counts->outputs, step.tables.picks,
                     self->buffers[self->model->logits], self->picked, self->model->vocabulary_size};
-    card_launch(self->gpu, self->pick, (grid){room.outputs, 1, PICK_THREADS}, &job);
+    if (!self->model->is_encoder)
+        card_launch(self->gpu, self->pick, (grid){room.outputs, 1, PICK_THREADS}, &job);
 }
 
 void executor_capture_graphs(executor *self) {
@@ -202,7 +247,7 @@ void executor_capture_graphs(executor *self) {
         CARD_CALL(gpu, StreamBeginCapture, gpu->stream, CUDA_CAPTURE_THREAD_LOCAL);
         if (gpu->status != CUDA_OK)
             return;
-        executor_launch(self, (step_room){1 << i, 1 << i}, 1 << i, true);
+        executor_launch(self, &(flight){.room = {1 << i, 1 << i}}, 1 << i, true);
         cuda_graph *graph = NULL;
         card_note(gpu, gpu->api->StreamEndCapture(gpu->stream, &graph), "cuStreamEndCapture");
         CARD_CALL(gpu, GraphInstantiateWithFlags, &self->graphs[i], graph, 0);

@@ -32,8 +32,8 @@ static bool describe_attention(executor *self, gpu_op *step, brisk_error *error)
                                 .int8_values = self->config.value_type == QUANT_Q8_0};
     while (step->heads.size < attend->head_size)
         step->heads.size *= 2;
-    step->kv_offset = self->page_size;
-    self->page_size += (size_t)attend->kv_heads * (size_t)head_bytes(step->heads);
+    step->kv_offset = self->model->is_encoder ? 0 : self->page_size;
+    self->page_size = step->kv_offset + (size_t)attend->kv_heads * (size_t)head_bytes(step->heads);
     int rows = ATTEND_QUERIES / (attend->heads / attend->kv_heads);
     self->tile_rows = MAX(MIN(self->tile_rows, rows), 1);
     return true;
@@ -136,6 +136,7 @@ static void find_kernels(executor *self) {
     card *gpu = self->gpu;
     self->prepare = card_kernel(gpu, "rows", "prepare");
     self->keep_outputs = card_kernel(gpu, "rows", "keep_outputs");
+    self->layer_norm = card_kernel(gpu, "rows", "layer_norm");
     self->store_heads = card_kernel(gpu, "attention", "store_heads");
     self->merge_splits = card_kernel(gpu, "attention", "merge_splits");
     self->pick = card_kernel(gpu, "pick", "pick");
@@ -182,7 +183,8 @@ bool executor_load(executor *self, card *gpu, brisk_error *error) {
     weights_place(self, self->weights);
     if (!weights_upload(self, error))
         return false;
-    executor_capture_graphs(self);
+    if (!self->model->is_encoder)
+        executor_capture_graphs(self);
     return card_check(gpu, error);
 }
 

@@ -71,31 +71,35 @@ static void add_runs(step_tables out, const batch_span *span, bool next) {
 }
 
 // A tile's rows share one offset.
-static void add_rows(step_tables out, int32_t first_run, int32_t from, int32_t to, int tile_rows) {
+static void add_rows(step_tables out, int32_t first_run, int32_t from, int32_t to,
+                     tile_rule tiling) {
     step_tile *tile = NULL;
     const step_run *held = &out.runs[first_run];
     for (int32_t position = from; position < to; position++) {
         while (position >= held->position + held->run.length)
             held++;
         int32_t row = out.counts->rows++;
-        out.rows[row] = (step_row){held->run.page, held->run.first_slot + position - held->position,
-                                   position, held->run.offset};
-        if (!tile || tile->row_count == tile_rows || out.rows[row - 1].offset != held->run.offset) {
+        out.rows[row] =
+            (step_row){held->run.page, held->run.first_slot + position - held->position, position,
+                       held->run.offset, tiling.sees_ahead ? to - 1 : position};
+        if (!tile || tile->row_count == tiling.most_rows ||
+            out.rows[row - 1].offset != held->run.offset) {
             tile = &out.tiles[out.counts->tiles++];
             *tile = (step_tile){.first_row = row, .first_run = first_run};
         }
         tile->row_count++;
-        tile->run_count = (int32_t)(held - out.runs) - first_run + 1;
+        int32_t end_run = tiling.sees_ahead ? out.counts->runs : (int32_t)(held - out.runs) + 1;
+        tile->run_count = end_run - first_run;
     }
 }
 
-size_t tables_fill(uint8_t *block, step_room room, const batch *work, int tile_rows, bool next) {
+size_t tables_fill(uint8_t *block, step_room room, const batch *work, tile_rule tiling, bool next) {
     memset(block, 0, tables_size(room, 0));
     step_tables out = tables_at(block, room);
     for (const batch_span *span = work->spans; span < work->spans + work->span_count; span++) {
         int32_t first_run = out.counts->runs, end = span->position + span->row_count;
         add_runs(out, span, next);
-        add_rows(out, first_run, next ? end : span->position, end + next, tile_rows);
+        add_rows(out, first_run, next ? end : span->position, end + next, tiling);
     }
     for (int32_t row = 0; row < out.counts->rows; row++)
         out.tokens[row] = next ? TOKEN_JUST_PICKED : work->tokens[row];

@@ -19,6 +19,11 @@ typedef struct step_room {
     int32_t outputs;
 } step_room;
 
+typedef struct tile_rule {
+    int most_rows;
+    bool sees_ahead; // as an encoder's rows do
+} tile_rule;
+
 // block may be on the device, and is not read.
 step_tables tables_at(uint8_t *block, step_room room);
 size_t tables_size(step_room room, size_t run_count);
@@ -28,4 +33,4 @@ size_t tables_count_runs(const batch *work);
 // Whether each span can take one more token in its last page, and all the outputs are picked.
 bool tables_can_continue(const batch *work);
 // Fills the block for the batch or, with `next`, for the one that continues it. Returns its size.
-size_t tables_fill(uint8_t *block, step_room room, const batch *work, int tile_rows, bool next);
+size_t tables_fill(uint8_t *block, step_room room, const batch *work, tile_rule tiling, bool next);

@@ -22,6 +22,11 @@ static int list_vectors(gpu_op *step, vector out[OP_MAX_VECTORS]) {
         out[1] = (vector){source->attend.key_norm.weight, &step->key_norm};
         return 2;
     }
+    if (source->kind == OP_LAYER_NORM) {
+        out[0] = (vector){source->layer_norm.weight, &step->norm};
+        out[1] = (vector){source->layer_norm.bias, &step->norm_bias};
+        return 2;
+    }
     if (source->kind != OP_PROJECT)
         return 0;
     out[0] = (vector){source->project.norm.weight, &step->norm};

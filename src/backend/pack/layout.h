@@ -9,6 +9,7 @@
 //     nested chunk:  for each group i8 scale[R], i8 min[R]; then u32 word[bits][R]
 //     flat chunk:    f16 scale[R], f16 min[R], u32 word[bits][R]
 //     floats:        value[columns][R]
+//     int16 block:   i16 code[columns / 2][R][2], f32 scale[R]
 //
 // The mins are there only if the layout has them. A chunk's words hold its eight quads, a quad
 // being the codes of four consecutive columns, one in each byte. A code is cut into a low and a
@@ -69,7 +70,8 @@ typedef enum layout_id {
         LAYOUT_F16,
     LAYOUT_BF16,
     LAYOUT_F32,
-    LAYOUT_BF16_PAIRS, // as F32, with two columns in each value
+    LAYOUT_BF16_PAIRS,  // as F32, with two columns in each value
+    LAYOUT_INT16_PAIRS, // the one that rounds: see int16.h
     LAYOUT_F16_PAIRS,
     LAYOUT_COUNT,
     QUANTISED_LAYOUT_COUNT = LAYOUT_F16,

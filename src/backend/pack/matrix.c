@@ -1,6 +1,7 @@
-// Chooses a tensor's layout, and packs its rows into strips without loss.
+// Chooses a tensor's layout, and packs its rows into strips: without loss, but for int16_pairs.
 #include "backend/pack/matrix.h"
 
+#include "backend/pack/int16.h"
 #include "backend/pack/transpose.h"
 
 // Raises the levels until none is negative, which is how the kernels multiply them, and returns
@@ -69,6 +70,13 @@ bool matrix_describe(const tensor *source, packing style, matrix *out, brisk_err
         .strip_count = (int)DIV_UP(tensor_row_count(source), style.strip_rows),
     };
     const quant_format *format = quant_format_of(source->type);
+    if (!format->split && style.int16_pairs && out->columns % 2 == 0) {
+        out->id = LAYOUT_INT16_PAIRS;
+        out->form.int16 = true;
+        size_t scales = sizeof(float) * (size_t)DIV_UP(out->columns, BLOCK_COLUMNS);
+        out->strip_size = (sizeof(int16_t) * out->columns + scales) * (size_t)out->strip_rows;
+        return true;
+    }
     if (!format->split) {
         out->id = source->type == QUANT_F32   ? LAYOUT_F32
                   : source->type == QUANT_F16 ? LAYOUT_F16
@@ -199,6 +207,39 @@ ALWAYS_INLINE void pack_floats(const matrix *weights, size_t item_size, const ui
     transpose(item_size, rows, row_count, row_size / item_size, out, (size_t)weights->strip_rows);
 }
 
+static float sum_of_squares(const float *values, int count) {
+    enum { LANES = 16 };
+    float lanes[LANES] = {0}, sum = 0;
+    int at = 0;
+    for (; at + LANES <= count; at += LANES)
+        for (int lane = 0; lane < LANES; lane++)
+            lanes[lane] += values[at + lane] * values[at + lane];
+    for (; at < count; at++)
+        sum += values[at] * values[at];
+    for (int lane = 0; lane < LANES; lane++)
+        sum += lanes[lane];
+    return sum;
+}
+
+static void pack_int16(const matrix *weights, const uint8_t *rows, size_t row_count, uint8_t *out) {
+    quant_type type = weights->source->type;
+    size_t step = (size_t)weights->strip_rows, row_size = tensor_row_size(weights->source);
+    for (int first = 0; first < weights->columns; first += BLOCK_COLUMNS) {
+        size_t count = (size_t)MIN(weights->columns - first, BLOCK_COLUMNS);
+        float *scales = (float *)(out + sizeof(int16_t) * count * step);
+        for (size_t row = 0; row < row_count; row++) {
+            float values[BLOCK_COLUMNS];
+            int16_t codes[BLOCK_COLUMNS];
+            quant_decode(type, rows + row * row_size + quant_size(type, first), count, values);
+            scales[row] =
+                int16_round(values, (int)count, sum_of_squares(values, (int)count), codes);
+            for (size_t pair = 0; pair < count / 2; pair++)
+                memcpy(out + 4 * (pair * step + row), codes + 2 * pair, 4);
+        }
+        out = (uint8_t *)(scales + step);
+    }
+}
+
 void matrix_pack_strip(const matrix *weights, int strip, void *scratch, uint8_t *out) {
     int first = strip * weights->strip_rows;
     size_t count = (size_t)MIN(weights->rows - first, weights->strip_rows);
@@ -211,6 +252,9 @@ void matrix_pack_strip(const matrix *weights, int strip, void *scratch, uint8_t 
         pack_quantised(weights, layout_of(LAYOUT_##name), rows, count, out);                       \
         break;
         QUANTISED_LAYOUTS(PACK_LAYOUT)
+    case LAYOUT_INT16_PAIRS:
+        pack_int16(weights, rows, count, out);
+        break;
     case LAYOUT_F32:
     case LAYOUT_BF16_PAIRS:
     case LAYOUT_F16_PAIRS:

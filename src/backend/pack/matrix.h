@@ -11,11 +11,13 @@ typedef struct packing {
     bool signed_bytes; // weights of reach 255 are multiplied as signed, without a zero
     bool bf16_pairs;
     bool f16_pairs;
+    bool int16_pairs; // for all float weights
 } packing;
 
 // How a matrix wants its inputs. Matrices with equal forms share them.
 typedef struct input_form {
     int32_t bf16;  // float weights take inputs rounded to bf16, not f32
+    int32_t int16; // or to 16-bit integers
     int32_t group; // 0 for float weights, and then so is the rest
     int32_t span;
     int32_t limit;  // codes run from -limit to limit

@@ -72,12 +72,25 @@ static float *buffer_row(const reference *self, plan_buffer buffer, int32_t row)
 
 // ---- Projection ----
 
-static float project_end(project_ending ending, int matrix, float present, float result) {
-    if (ending == PROJECT_ADD)
+static float activate(activation curve, float x) {
+    switch (curve) {
+    case ACTIVATION_GELU:
+        return x / 2 * erfcf(-x * (float)M_SQRT1_2);
+    case ACTIVATION_GELU_TANH:
+        return x / 2 * (1 + tanhf(sqrtf((float)M_2_PI) * (x + 0.044715F * x * x * x)));
+    case ACTIVATION_GELU_QUICK:
+        return x / (1 + expf(-1.702F * x));
+    default:
+        return x;
+    }
+}
+
+static float project_end(const project_op *project, int matrix, float present, float result) {
+    if (project->ending == PROJECT_ADD)
         return present + result;
-    if (ending == PROJECT_SILU_GATE)
+    if (project->ending == PROJECT_SILU_GATE)
         return matrix == 0 ? result / (1 + expf(-result)) : present * result;
-    return result;
+    return activate(project->curve, result);
 }
 
 static void run_project(reference *self, const project_op *project, int32_t rows) {
@@ -99,7 +112,7 @@ static void run_project(reference *self, const project_op *project, int32_t rows
                 float result =
                     dot(self->normed + (size_t)row * width, weights, width) + bias[column];
                 float *out = buffer_row(self, project->output, row) + first_column + column;
-                *out = project_end(project->ending, matrix, *out, result);
+                *out = project_end(project, matrix, *out, result);
             }
         }
         if (project->ending == PROJECT_STORE)
@@ -175,7 +188,7 @@ static void attend_head(reference *self, const attend_op *attend, const batch_sp
     int kv_start = head / (attend->heads / attend->kv_heads) * size;
     int32_t position = span->position + row - span->first_row;
     int32_t first = attend->window ? MAX(position + 1 - attend->window, 0) : 0;
-    int32_t count = position + 1 - first;
+    int32_t count = (self->model->is_encoder ? span->row_count : position + 1) - first;
     float *query = buffer_row(self, attend->input, row) + head * size;
     normalize(self, &attend->query_norm, query, 1, size);
 
@@ -221,6 +234,44 @@ static void run_keep_outputs(reference *self, const keep_outputs_op *keep, const
                     sizeof(float) * self->model->buffer_widths[*kept]);
 }
 
+static void run_join_rows(reference *self, const join_rows_op *join, const batch *work) {
+    for (int32_t i = 0; i < work->output_count; i++)
+        memcpy(buffer_row(self, join->output, i),
+               buffer_row(self, join->input, work->output_rows[i]),
+               sizeof(float) * self->model->buffer_widths[join->output]);
+}
+
+static void run_layer_norm(reference *self, const layer_norm_op *norm, int32_t rows) {
+    int width = self->model->buffer_widths[norm->input];
+    tensor_decode_row(norm->bias, 0, self->work[BIAS_ROW]);
+    for (int32_t row = 0; row < rows; row++) {
+        const float *in = buffer_row(self, norm->input, row);
+        float *out = buffer_row(self, norm->output, row);
+        double sum = 0;
+        for (int i = 0; i < width; i++)
+            sum += in[i];
+        for (int i = 0; i < width; i++)
+            out[i] = in[i] - (float)(sum / width);
+        normalize(self, &(rms_norm){norm->weight, norm->epsilon}, out, 1, width);
+        for (int i = 0; i < width; i++)
+            out[i] += self->work[BIAS_ROW][i];
+    }
+}
+
+static void run_embed(reference *self, const embed_op *embed, const batch *work) {
+    for (int32_t row = 0; row < work->row_count; row++)
+        if (work->tokens[row] >= 0)
+            tensor_decode_row(embed->table, work->tokens[row],
+                              buffer_row(self, embed->output, row));
+}
+
+static void take_inputs(reference *self, const batch *work) {
+    for (int32_t row = 0; work->inputs && row < work->row_count; row++)
+        if (work->inputs[row])
+            memcpy(buffer_row(self, PLAN_INPUT_BUFFER, row), work->inputs[row],
+                   sizeof(float) * self->model->buffer_widths[PLAN_INPUT_BUFFER]);
+}
+
 static bool ref_submit(backend *base, const batch *work, brisk_error *error) {
     reference *self = (reference *)base;
     bool fits =
@@ -233,14 +284,14 @@ static bool ref_submit(backend *base, const batch *work, brisk_error *error) {
     for (int32_t i = 0; i < work->copy_count; i++)
         memmove(page_start(self, work->copies[i].to), page_start(self, work->copies[i].from),
                 sizeof(float) * page_floats(self->model, self->kv_width));
+    take_inputs(self, work);
     int32_t rows = work->row_count;
-    for (int i = 0; i < self->model->op_count && rows > 0; i++) {
+    int end = work->end_op ? work->end_op : self->model->op_count;
+    for (int i = work->first_op; i < end && rows > 0; i++) {
         const op *step = &self->model->ops[i];
         switch (step->kind) {
         case OP_EMBED:
-            for (int32_t row = 0; row < rows; row++)
-                tensor_decode_row(step->embed.table, work->tokens[row],
-                                  buffer_row(self, step->embed.output, row));
+            run_embed(self, &step->embed, work);
             break;
         case OP_PROJECT:
             run_project(self, &step->project, rows);
@@ -250,6 +301,13 @@ static bool ref_submit(backend *base, const batch *work, brisk_error *error) {
             break;
         case OP_KEEP_OUTPUTS:
             run_keep_outputs(self, &step->keep_outputs, work);
+            rows = work->output_count;
+            break;
+        case OP_LAYER_NORM:
+            run_layer_norm(self, &step->layer_norm, rows);
+            break;
+        case OP_JOIN_ROWS:
+            run_join_rows(self, &step->join_rows, work);
             rows = work->output_count;
             break;
         }

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "store/locate.h"
+#include "store/projectors.h"
 #include "store/shards.h"
 
 // The usual balance of size and quality first, then larger ones, then smaller.
@@ -106,6 +107,16 @@ static bool choose_gguf(const hub_repo *repo, const name_list *paths, name_list 
     return true;
 }
 
+static bool add_projector(const name_list *paths, name_list *chosen, brisk_error *error) {
+    const char *best = NULL;
+    for (size_t i = 0; i < paths->count; i++) {
+        const char *path = paths->names[i];
+        if (is_projector_name(path) && (!best || projector_precedes(chosen->names[0], path, best)))
+            best = path;
+    }
+    return !best || name_list_add(chosen, best, error);
+}
+
 // Leaves out copies in other layouts, such as consolidated.safetensors and original/.
 static bool is_weights_name(const char *path) {
     return strncmp(path, "model", 5) == 0 && !strchr(path, '/') &&
@@ -128,7 +139,8 @@ static bool choose_safetensors(const name_list *paths, name_list *chosen, brisk_
     static const char *const SMALL[] = {"config.json",           "generation_config.json",
                                         "tokenizer_config.json", "special_tokens_map.json",
                                         "chat_template.jinja",   "chat_template.json",
-                                        "tokenizer.json"};
+                                        "tokenizer.json",        "preprocessor_config.json",
+                                        "processor_config.json"};
     static const char *const OLD_TOKENIZER[] = {"tokenizer.model", "added_tokens.json",
                                                 "vocab.json", "merges.txt"};
     bool ok = true;
@@ -152,7 +164,7 @@ bool hub_choose(const hub_repo *repo, const name_list *paths, name_list *chosen,
     if (safetensors && !repo->quant)
         return choose_safetensors(paths, chosen, error);
     if (find_gguf(paths, NULL)) {
-        if (!choose_gguf(repo, paths, chosen, error))
+        if (!choose_gguf(repo, paths, chosen, error) || !add_projector(paths, chosen, error))
             return false;
         *entry = chosen->names[0];
         return true;

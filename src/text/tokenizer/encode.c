@@ -58,6 +58,21 @@ static bool encode_normalized(encoder *state, marked_text gap, bool is_first) {
     return encode_around(state, &vocabulary->normalized_added, gap, is_first, encode_words);
 }
 
+// An image parts the text as an added token does.
+static bool encode_around_images(encoder *state, marked_text in) {
+    for (size_t at = 0; at < in.length;) {
+        const char *image = memchr(in.marks + at, PROMPT_IMAGE, in.length - at);
+        size_t end = image ? (size_t)(image - in.marks) : in.length;
+        if (!encode_around(state, &state->vocabulary->added, marked_text_slice(in, at, end),
+                           at == 0, encode_normalized))
+            return false;
+        for (at = end; at < in.length && in.marks[at] == PROMPT_IMAGE; at++)
+            if (!token_list_append(state->out, TOKEN_IMAGE))
+                return error_no_memory(state->error);
+    }
+    return true;
+}
+
 static bool encode_marked(const tokenizer *vocabulary, marked_text in, token_list *out,
                           brisk_error *error) {
     encoder state = {
@@ -70,7 +85,7 @@ static bool encode_marked(const tokenizer *vocabulary, marked_text in, token_lis
                   .error = error},
         .merging = {.table = &vocabulary->table, .rules = &vocabulary->rules},
     };
-    bool ok = encode_around(&state, &vocabulary->added, in, true, encode_normalized);
+    bool ok = encode_around_images(&state, in);
     normalize_scratch_free(&state.normalized);
     buffer_free(&state.spaced);
     split_run_free(&state.words);
@@ -99,9 +114,7 @@ static bool encode_spans(const tokenizer *vocabulary, text_view text, const prom
     if (!marks)
         return error_no_memory(error);
     for (size_t i = 0; i < span_count; i++)
-        memset(marks + spans[i].start,
-               spans[i].mark == PROMPT_TEMPLATE ? PROMPT_TEMPLATE : PROMPT_CONTENT,
-               spans[i].length);
+        memset(marks + spans[i].start, (int)spans[i].mark, spans[i].length);
     size_t first = out->count;
     bool ok = encode_marked(vocabulary, (marked_text){text.data, marks, text.length}, out, error);
     free(marks);

@@ -2,6 +2,7 @@
 #define KERNELS avx2_kernels
 #define SIGNED_BYTES true
 #define DOT_PAIRS
+#define DOT_INT16
 
 #include "backend/cpu/isa/x86_256.h"
 
@@ -15,6 +16,10 @@ ALWAYS_INLINE ints widen(shorts pairs) {
 
 ALWAYS_INLINE words apply_signs(words values, words signs) {
     return (words)_mm256_sign_epi8((__m256i)values, (__m256i)signs);
+}
+
+ALWAYS_INLINE ints dot_int16(ints sums, words weights, words inputs) {
+    return pin(sums + (ints)_mm256_madd_epi16((__m256i)weights, (__m256i)inputs));
 }
 
 #include "backend/cpu/kernel/all.h"

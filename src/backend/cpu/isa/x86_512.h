@@ -8,6 +8,7 @@
 #define ATTEND_VECTORS 4
 #define SIGNED_BYTES false
 #define DOT_QUADS
+#define DOT_INT16
 
 #include "backend/cpu/isa/x86.h"
 
@@ -42,4 +43,8 @@ ALWAYS_INLINE words look_up(const uint8_t table[16], words indexes) {
 
 ALWAYS_INLINE ints dot_quads(ints sums, words weights, words inputs) {
     return (ints)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)weights, (__m512i)inputs);
+}
+
+ALWAYS_INLINE ints dot_int16(ints sums, words weights, words inputs) {
+    return (ints)_mm512_dpwssd_epi32((__m512i)sums, (__m512i)weights, (__m512i)inputs);
 }

@@ -33,6 +33,14 @@ static void multiply_bf16_pairs(const strip_product *product) {
 #define multiply_bf16_pairs NULL
 #endif
 
+#if defined(DOT_INT16)
+static void multiply_int16_pairs(const strip_product *product) {
+    multiply_floats(LAYOUT_INT16_PAIRS, product);
+}
+#else
+#define multiply_int16_pairs NULL
+#endif
+
 #define LIST_MULTIPLY(name, ...) multiply_##name,
 
 extern const cpu_kernels KERNELS;
@@ -41,9 +49,10 @@ const cpu_kernels KERNELS = {
     .signed_bytes = SIGNED_BYTES,
     .pairs = PAIRS,
     .sum_squares = sum_squares,
+    .layer_norm = layer_norm,
     .prepare = prepare,
     .multiply = {QUANTISED_LAYOUTS(LIST_MULTIPLY) multiply_f16, multiply_bf16, multiply_f32,
-                 multiply_bf16_pairs},
+                 multiply_bf16_pairs, multiply_int16_pairs},
     .finish = finish,
     .store_kv = store_kv,
     .attend = attend,

@@ -1,5 +1,8 @@
 // A strip of float weights times some tokens. Each block is summed column by column, and then
 // added to the total.
+//
+// An instruction set may define DOT_BF16 or DOT_INT16, with a dot_bf16 or dot_int16 that adds two
+// products to each lane.
 #pragma once
 
 #include "backend/cpu/kernel/vector.h"
@@ -20,6 +23,10 @@ ALWAYS_INLINE floats add_products(layout_id id, floats sums, floats weights, flo
 #if defined(DOT_BF16)
     if (id == LAYOUT_BF16_PAIRS)
         return dot_bf16(sums, weights, inputs);
+#endif
+#if defined(DOT_INT16)
+    if (id == LAYOUT_INT16_PAIRS)
+        return (floats)dot_int16((ints)sums, (words)weights, (words)inputs);
 #endif
     (void)id;
     return fused(weights, inputs, sums);
@@ -44,6 +51,15 @@ ALWAYS_INLINE void prefetch_for_column(int tokens, const float_tile *work, ptrdi
     __builtin_prefetch((const uint8_t *)(work->inputs + tokens) + column * tokens * sizeof(float));
 }
 
+// Integer sums ride in float vectors until here.
+ALWAYS_INLINE floats block_result(layout_id id, const float_tile *work, int token, int vector,
+                                  floats sums) {
+    if (id != LAYOUT_INT16_PAIRS)
+        return sums;
+    const float *scales = (const float *)work->block + work->columns * STRIP_ROWS;
+    return to_floats((ints)sums) * load_floats(scales + vector * LANES) * work->inputs[token].scale;
+}
+
 // Multiplies the block with the next `tokens` tokens, and moves on past them.
 ALWAYS_INLINE void run_float_tile(layout_id id, int tokens, float_tile *work) {
     int column_bytes = float_bytes(id) * STRIP_ROWS;
@@ -63,7 +79,9 @@ ALWAYS_INLINE void run_float_tile(layout_id id, int tokens, float_tile *work) {
         }
     }
     UNROLL for (int t = 0; t < tokens; t++) {
-        UNROLL for (int v = 0; v < STRIP_VECTORS; v++) work->totals[t][v] += parts[t][v];
+        UNROLL for (int v = 0; v < STRIP_VECTORS; v++) {
+            work->totals[t][v] += block_result(id, work, t, v, parts[t][v]);
+        }
     }
     work->inputs += tokens;
     work->totals += tokens;
@@ -71,8 +89,9 @@ ALWAYS_INLINE void run_float_tile(layout_id id, int tokens, float_tile *work) {
 
 ALWAYS_INLINE void multiply_floats(layout_id id, const strip_product *product) {
     memset(product->results, 0, (size_t)product->token_count * STRIP_ROWS * sizeof(float));
-    int together = id == LAYOUT_BF16_PAIRS ? 2 : 1;
-    size_t block_size = (size_t)float_bytes(id) * STRIP_ROWS * BLOCK_COLUMNS / together;
+    bool scaled = id == LAYOUT_INT16_PAIRS;
+    int together = scaled || id == LAYOUT_BF16_PAIRS ? 2 : 1;
+    size_t block_size = (size_t)float_bytes(id) * STRIP_ROWS * (BLOCK_COLUMNS / together + scaled);
     for (size_t block = 0; block * BLOCK_COLUMNS < (size_t)product->columns; block++) {
         float_tile work = {
             .block = product->weights + block * block_size,

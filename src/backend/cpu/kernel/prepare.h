@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "backend/cpu/kernel/vector.h"
+#include "backend/pack/int16.h"
 #include "base/half.h"
 
 static float sum_squares(const float *values, int count) {
@@ -19,6 +20,26 @@ static float sum_squares(const float *values, int count) {
     for (; at < count; at++)
         sum += values[at] * values[at];
     return sum;
+}
+
+static void layer_norm(const input_row *row, const float *bias, float *out) {
+    const float *values = row->values, *weight = row->norm_weight;
+    int count = row->columns, at = 0;
+    floats totals[WIDE_VECTORS] = {0};
+    for (; at + MAX_LANES <= count; at += MAX_LANES) {
+        UNROLL for (int v = 0; v < WIDE_VECTORS; v++) {
+            totals[v] += load_floats(values + at + v * LANES);
+        }
+    }
+    float sum = sum_lanes(totals);
+    for (; at < count; at++)
+        sum += values[at];
+    float mean = sum / (float)count;
+    for (int i = 0; i < count; i++)
+        out[i] = values[i] - mean;
+    float factor = 1 / sqrtf(sum_squares(out, count) / (float)count + row->norm_epsilon);
+    for (int i = 0; i < count; i++)
+        out[i] = out[i] * factor * weight[i] + bias[i];
 }
 
 // Rounds up to BLOCK_CHUNKS spans, each to its own scale. The stages are separate loops so that
@@ -113,6 +134,9 @@ static void prepare(const input_row *row, const input_form *form, void *blocks, 
             input_block *out = (input_block *)blocks + block;
             prefetch_to_write(out + 1, sizeof *out);
             quantise_block(values, count, *form, out);
+        } else if (form->int16) {
+            float_block *out = (float_block *)blocks + block;
+            out->scale = int16_round(values, count, sum_squares(values, count), out->codes);
         } else {
             copy_block(values, count, form->bf16, (float_block *)blocks + block);
         }

@@ -16,8 +16,8 @@ KERNEL(store_heads, attend_job, ATTEND_WARPS *WARP_LANES) {
 
 // One of the two queries that a lane has a part of.
 typedef struct query {
-    int index;    // row * heads + head; -1 if the tile has too few
-    int position; // -1 likewise, so that it sees nothing
+    int index;     // row * heads + head; -1 if the tile has too few
+    int last_seen; // -1 likewise, so that it sees nothing
     const uint16_t *halves;
     float max;
     float sum; // of the lane's own weights
@@ -98,8 +98,8 @@ DEVICE four_words soften(attender *self, int i, const four_floats scores[4], ste
                          int first_slot) {
     query *each = &self->queries[i];
     int window = self->job->window, shift = seen.run.first_slot - seen.position;
-    int from = MAX(seen.position, window ? each->position - window + 1 : 0) + shift;
-    int to = MIN(seen.position + seen.run.length, each->position + 1) + shift;
+    int from = MAX(seen.position, window ? each->last_seen - window + 1 : 0) + shift;
+    int to = MIN(seen.position + seen.run.length, each->last_seen + 1) + shift;
     float own[8], max = each->max;
     UNROLL for (int k = 0; k < 8; k++) {
         int slot = first_slot + lane_index() % 4 * 8 + k;
@@ -152,7 +152,7 @@ DEVICE void attend_slots(attender *self, step_run seen, int first_slot) {
 }
 
 DEVICE bool tile_sees(const attender *self, step_run seen, int first_slot) {
-    int first = self->job->rows[self->tile.first_row].position, window = self->job->window;
+    int first = self->job->rows[self->tile.first_row].last_seen, window = self->job->window;
     int shift = seen.run.first_slot - seen.position;
     int from = MAX(seen.position, window ? first - window + 1 : 0) + shift;
     int to = MIN(seen.position + seen.run.length, first + self->tile.row_count) + shift;
@@ -199,7 +199,7 @@ DEVICE void attend(const attend_job *job, int size, uint16_t *spare) {
     UNROLL for (int i = 0; i < 2; i++) {
         int index = query_index(&self, lane_index() / 4 + 8 * i);
         self.queries[i].index = index;
-        self.queries[i].position = index < 0 ? -1 : job->rows[index / job->heads].position;
+        self.queries[i].last_seen = index < 0 ? -1 : job->rows[index / job->heads].last_seen;
         self.queries[i].max = -__FLT_MAX__;
     }
     bool aimed = false;

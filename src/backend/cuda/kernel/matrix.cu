@@ -11,6 +11,8 @@ DEVICE void embed(layout_id id, const embed_job *job) {
     int token = job->tokens[row];
     if (token == TOKEN_JUST_PICKED)
         token = MAX(job->picked[row], 0);
+    if (token < 0)
+        return;
     KEEP_ROLLED for (int at = 8 * (int)thread_index(); at < job->columns; at += 8 * ROW_THREADS) {
         four_floats values[8];
         unpack_values(place_of(id, &job->table, token / GPU_STRIP_ROWS,

@@ -48,9 +48,28 @@ KERNEL(prepare, input_rows, ROW_THREADS) {
 
 // A thread for each column. Rows only move towards the front, so going in order loses none.
 KERNEL(keep_outputs, keep_job, ROW_THREADS) {
-    size_t column = block_x() * ROW_THREADS + thread_index(), width = job.width;
+    size_t column = block_x() * ROW_THREADS + thread_index(), width = job.to_width;
     for (int row = 0; column < width && row < *job.output_count; row++)
-        job.values[row * width + column] = job.values[job.output_rows[row] * width + column];
+        job.to[row * width + column] =
+            job.from[(size_t)job.output_rows[row] * job.from_width + column];
+}
+
+// A warp for each row.
+KERNEL(layer_norm, layer_norm_job, ROW_THREADS) {
+    size_t row = block_x() * (ROW_THREADS / WARP_LANES) + warp_index();
+    if ((int)row >= *job.row_count)
+        return;
+    const float *values = job.input + row * job.width;
+    float sum = 0, squares = 0;
+    for (int i = lane_index(); i < job.width; i += WARP_LANES)
+        sum += values[i];
+    float mean = divide(sum_across(sum, WARP_LANES), (float)job.width);
+    for (int i = lane_index(); i < job.width; i += WARP_LANES)
+        squares += (values[i] - mean) * (values[i] - mean);
+    float factor = norm_factor(sum_across(squares, WARP_LANES), job.width, job.epsilon);
+    for (int i = lane_index(); i < job.width; i += WARP_LANES)
+        job.output[row * job.width + i] =
+            (values[i] - mean) * factor * job.weights[i] + job.bias[i];
 }
 
 // For measuring memory's speed. The words are zero, so nothing is written.

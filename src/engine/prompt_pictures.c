@@ -1,0 +1,160 @@
+#include "engine/prompt_pictures.h"
+
+#include <stdlib.h>
+
+enum { MAX_TILES = 1024 }; // of a request, which bounds the memory that it takes
+
+static bool take_picture(prompt_pictures *self, picture_store *library, const chat_image *given,
+                         uint64_t root, bool afresh, brisk_error *error) {
+    self->items[given->number].shown = picture_take(library, &given->file, root, afresh, error);
+    if (self->items[given->number].shown)
+        return true;
+    if (error && error->status == BRISK_INVALID_ARGUMENT)
+        strcpy(error->field, "messages"); // NOLINT(clang-analyzer-security.insecureAPI.strcpy)
+    return error_prefix(error, "image %zu", given->number + 1);
+}
+
+bool prompt_pictures_take(prompt_pictures *self, picture_store *library, const brisk_chat *chat,
+                          uint64_t root, bool afresh, brisk_error *error) {
+    if (!chat || chat->image_count == 0)
+        return true;
+    if (!library)
+        return error_field(error, "messages",
+                           "this model cannot see images; serve a vision model, with its mmproj "
+                           "file beside it or named by --mmproj");
+    self->items = calloc(chat->image_count, sizeof *self->items);
+    if (!self->items)
+        return error_no_memory(error);
+    self->count = chat->image_count;
+    int tile_count = 0;
+    for (const chat_message *message = chat->messages; message < chat->messages + chat->count;
+         message++) {
+        for (size_t i = 0; i < message->image_count; i++) {
+            const chat_image *given = &message->images[i];
+            if (!take_picture(self, library, given, root, afresh, error))
+                return false;
+            tile_count += self->items[given->number].shown->cut.count;
+            if (tile_count > MAX_TILES)
+                return error_field(error, "messages",
+                                   "the first %zu images come to more than %d tiles, which is the "
+                                   "limit; send fewer",
+                                   given->number + 1, MAX_TILES);
+        }
+    }
+    return true;
+}
+
+void prompt_pictures_free(prompt_pictures *self) {
+    for (size_t i = 0; i < self->count; i++)
+        picture_release(self->items[i].shown);
+    free(self->items);
+    free(self->inputs);
+}
+
+// ---- Tokens ----
+
+// Goes through the images of some messages in order.
+typedef struct image_cursor {
+    const brisk_chat *chat;
+    size_t message;
+    size_t index;
+} image_cursor;
+
+static const chat_image *next_image(image_cursor *at) {
+    for (; at->message < at->chat->count; at->message++, at->index = 0)
+        if (at->index < at->chat->messages[at->message].image_count)
+            return &at->chat->messages[at->message].images[at->index++];
+    return NULL;
+}
+
+// Only the template's own text can hold a placeholder. False unless there is one for each image.
+static bool expand_placeholders(const prompt_pictures *self, const vision_model *eyes,
+                                const brisk_chat *chat, const prompt *rendered, prompt *out) {
+    const size_t length = strlen(CHAT_IMAGE_PLACEHOLDER);
+    image_cursor images = {chat};
+    for (size_t s = 0; s < rendered->span_count; s++) {
+        prompt_span span = rendered->spans[s];
+        const char *text = rendered->text.data + span.start, *end = text + span.length, *found;
+        while (span.mark == PROMPT_TEMPLATE &&
+               (found = memmem(text, (size_t)(end - text), CHAT_IMAGE_PLACEHOLDER, length))) {
+            const chat_image *given = next_image(&images);
+            if (!given)
+                return false;
+            const picture *shown = self->items[given->number].shown;
+            prompt_append(out, text, (size_t)(found - text), span.mark);
+            vision_write_image(eyes, &shown->cut, shown->token_count, out);
+            text = found + length;
+        }
+        prompt_append(out, text, (size_t)(end - text), span.mark);
+    }
+    return !next_image(&images);
+}
+
+static void number_tokens(const prompt_pictures *self, const brisk_chat *chat, int32_t *token) {
+    image_cursor images = {chat};
+    for (const chat_image *given; (given = next_image(&images));) {
+        for (int32_t left = self->items[given->number].shown->token_count; left > 0; token++) {
+            if (*token == TOKEN_IMAGE) {
+                *token = -2 - (int32_t)given->number;
+                left--;
+            }
+        }
+    }
+}
+
+bool prompt_pictures_encode(const prompt_pictures *self, const model *loaded,
+                            const brisk_chat *chat, token_list *out, brisk_error *error) {
+    prompt rendered = {0}, expanded = {0};
+    size_t first = out->count;
+    bool has_images = next_image(&(image_cursor){chat});
+    bool done = chat_template_render(loaded->chat, chat, &rendered, error);
+    if (done && has_images && !expand_placeholders(self, loaded->eyes, chat, &rendered, &expanded))
+        done = error_field(error, "messages",
+                           "the chat template does not show each image once; put images in the "
+                           "user's messages, or choose another template");
+    done = done && tokenizer_encode_prompt(loaded->vocabulary, has_images ? &expanded : &rendered,
+                                           out, error);
+    if (done && has_images)
+        number_tokens(self, chat, out->ids + first);
+    prompt_free(&rendered);
+    prompt_free(&expanded);
+    return done;
+}
+
+bool prompt_pictures_place(prompt_pictures *self, token_list *tokens, brisk_error *error) {
+    if (self->count == 0)
+        return true;
+    self->inputs = calloc(tokens->count, sizeof *self->inputs);
+    if (!self->inputs)
+        return error_no_memory(error);
+    for (size_t position = 0; position < tokens->count; position++) {
+        if (tokens->ids[position] >= 0)
+            continue;
+        placed_picture *item = &self->items[-2 - tokens->ids[position]];
+        tokens->ids[position] = picture_token(item->shown, item->placed);
+        self->inputs[position] = item->shown->rows[item->placed++];
+        item->end = (int32_t)position + 1;
+        self->token_count++;
+    }
+    for (placed_picture *item = self->items; item < self->items + self->count; item++) {
+        if (item->placed == 0) {
+            picture_release(item->shown);
+            item->shown = NULL;
+        }
+    }
+    return true;
+}
+
+picture *prompt_pictures_missing(const prompt_pictures *self, int32_t position) {
+    for (size_t i = 0; i < self->count; i++)
+        if (self->items[i].end > position && !picture_is_encoded(self->items[i].shown))
+            return self->items[i].shown;
+    return NULL;
+}
+
+int32_t prompt_pictures_unencoded_end(const prompt_pictures *self) {
+    for (size_t i = self->count; i-- > 0;)
+        if (self->items[i].shown && !picture_is_encoded(self->items[i].shown))
+            return self->items[i].end;
+    return 0;
+}
