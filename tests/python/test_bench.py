@@ -9,13 +9,16 @@ import signal
 import statistics
 import subprocess
 import threading
+from base64 import b64encode
 from contextlib import suppress
 from datetime import datetime
 from html.parser import HTMLParser
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from PIL import Image
 from serving import CHAT, COMPLETIONS, PATIENCE, serve, wait_until
+from tiling_cases import noise
 from tiny_models import tokenizer_json
 from tokenizers import Tokenizer
 
@@ -313,6 +316,66 @@ def test_names_stay_text_and_gaps_have_reasons_in_every_format(bench, mock, tmp_
     assert all(
         "only 1 token was asked for" in text for text in (table, page.text, row["why_empty"])
     )
+
+
+# ---- Images ----
+
+
+@pytest.fixture
+def media(tmp_path):
+    """Writes set/p.jsonl, and returns its images as data URLs."""
+    (tmp_path / "set/in").mkdir(parents=True)
+    paths = {"png": tmp_path / "set/in/é.png", "jpeg": tmp_path / "b.jpg"}
+    for path in paths.values():
+        Image.fromarray(noise((60, 40))).save(path)
+    lines = [{"prompt": ["One", "Two"], "media": ["in/é.png", str(paths["jpeg"])]}]
+    lines += [{"prompt": "Alone", "media": "in/é.png"}, {"prompt": "Text", "media": None}]
+    (tmp_path / "set/p.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    return [f"data:image/{k};base64,{b64encode(p.read_bytes()).decode()}" for k, p in paths.items()]
+
+
+def test_images_go_to_a_server_after_fresh_words_and_with_a_fresh_salt(bench, mock, media):
+    for _ in range(2):
+        done = bench("-pf set/p.jsonl -pi 0 -n 1 -ic 1 --json --url", mock.address)
+    bodies = [body for _, _, body in mock.requests]
+    mark, *images, text = bodies[0]["messages"][0]["content"]
+    assert [part["image_url"]["url"] for part in images] == media
+    assert (len(mark["text"].split()), text["text"]) == (5, "One")
+    assert bodies[1]["messages"][::2] == [
+        *bodies[0]["messages"],
+        {"role": "user", "content": "Two"},
+    ]
+    salts = [body["cache_salt"] for body in bodies]
+    assert salts[::2] == salts[1::2]
+    assert len(set(salts)) == 4
+    assert "does not report" in loads_of(done)[0]["undefined"]["encode_ms"]
+
+
+def test_a_large_image_is_sent_whole(bench, mock, media, tmp_path):
+    photo = (tmp_path / "b.jpg").read_bytes() + bytes(7 << 20)
+    (tmp_path / "b.jpg").write_bytes(photo)
+    bench("-pf set/p.jsonl -pi 0 -n 0 -ic 1 --url", mock.address)
+    url = mock.requests[0][2]["messages"][0]["content"][2]["image_url"]["url"]
+    assert url.split(",")[1].encode() == b64encode(photo)
+
+
+def test_a_report_never_replaces_an_image(bench, mock, media):
+    assert "is an input" in bench("-pf set/p.jsonl -r b.jpg --url", mock.address, status=1).stderr
+
+
+def test_every_iteration_encodes_its_images(bench, brisk, tiny_vision_model, media):
+    words = "-pf set/p.jsonl -n 1 -ic 2 -bs 2"
+    local = loads_of(bench(words, "--json", "-t", 1, "-m", tiny_vision_model))
+    with serve(brisk, tiny_vision_model, "-t", 1) as server:
+        remote = loads_of(bench(words, "--json", "--url", server.url))
+        table = bench(words, "-pi", 1, "--disable-prompt-permutation", "--url", server.url).stdout
+    for loads in (local, remote):
+        two, one, none = [(load["image_tokens"], load["encoded_tiles"]) for load in loads]
+        assert (two, none) == ((2 * one[0], 2 * one[1]), (0, 0))
+        assert 0 < loads[1]["encode_ms"] < loads[1]["first_token_ms"]
+    assert local[1]["encoded_tiles"] == remote[1]["encoded_tiles"] >= 1
+    assert "\nImages " in table
+    assert "the server had these images encoded" in table
 
 
 # ---- Prompt files ----
