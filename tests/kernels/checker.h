@@ -18,5 +18,6 @@ void guarded_free(void *memory, size_t size);
 const kernel_set *scalar_set(void);
 
 void check_products(const kernel_set *set);
+void check_int16(const kernel_set *set);
 void check_endings(const kernel_set *set);
 void check_attention(const kernel_set *set);

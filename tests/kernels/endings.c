@@ -1,4 +1,5 @@
-// Checks every combination of bias, gate and residual against double precision.
+// Checks every combination of bias, gate and residual, the activations and the layer norm against
+// double precision.
 #include <float.h>
 #include <math.h>
 
@@ -36,7 +37,56 @@ static void check_ending(const kernel_set *set, int rows, bool biased, bool gate
     guarded_free(output, size);
 }
 
+static double true_activation(activation curve, double x) {
+    if (curve == ACTIVATION_GELU)
+        return x / 2 * erfc(-x / sqrt(2));
+    if (curve == ACTIVATION_GELU_TANH)
+        return x / 2 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
+    return x / (1 + exp(-1.702 * x));
+}
+
+static void check_activation(const kernel_set *set, activation curve) {
+    int rows = set->kernels->strip_rows;
+    float results[COUNT], output[COUNT];
+    for (int i = 0; i < COUNT; i++)
+        results[i] = random_float() * (i % 5 ? 5 : 1e4F);
+    set->kernels->finish(&(strip_ending){results, .row_count = rows, .token_count = TOKENS,
+                                         .output = output, .output_stride = (size_t)rows,
+                                         .curve = curve});
+    bool accurate = true;
+    for (int i = 0; i < TOKENS * rows; i++)
+        accurate &= fabs(output[i] - true_activation(curve, results[i])) <=
+                    6 * FLT_EPSILON * fabsf(results[i]);
+    expect(accurate, "%s: wrong activation %d", set->name, curve);
+}
+
+// The mean is far larger than the spread, which a careless variance would lose.
+static void check_layer_norm(const kernel_set *set, int columns) {
+    float values[COUNT], weight[COUNT], bias[COUNT];
+    float *output = guarded_new(sizeof(float) * (size_t)columns);
+    double mean = 0, variance = 0;
+    for (int i = 0; i < columns; i++) {
+        values[i] = 100 + random_float();
+        weight[i] = random_float();
+        bias[i] = random_float();
+        mean += (double)values[i] / columns;
+    }
+    for (int i = 0; i < columns; i++)
+        variance += pow(values[i] - mean, 2) / columns;
+    set->kernels->layer_norm(&(input_row){values, columns, weight, 0.01F}, bias, output);
+    bool accurate = true;
+    for (int i = 0; i < columns; i++)
+        accurate &= fabs(output[i] - bias[i] -
+                         weight[i] * (values[i] - mean) / sqrt(variance + 0.01)) < 1e-4;
+    expect(accurate, "%s: wrong layer norm of %d columns", set->name, columns);
+    guarded_free(output, sizeof(float) * (size_t)columns);
+}
+
 void check_endings(const kernel_set *set) {
+    for (activation curve = ACTIVATION_GELU; curve <= ACTIVATION_GELU_QUICK; curve++)
+        check_activation(set, curve);
+    check_layer_norm(set, 5);
+    check_layer_norm(set, 327);
     for (int options = 0; options < 16; options++)
         check_ending(set, set->kernels->strip_rows - (options & 1), options & 2, options & 4,
                      options & 8);

@@ -64,6 +64,7 @@ int main(int argc, char **argv) {
             continue;
         random_state = 1;
         check_products(set);
+        check_int16(set);
         check_endings(set);
         check_attention(set);
     }
