@@ -14,6 +14,7 @@ from contextlib import contextmanager
 import pytest
 from serving import CHAT, PATIENCE, serve, wait_until
 from tiny_models import CONFIGS, END_TOKEN, make_weights, tokenizer_json, write_folder, write_gguf
+from tiny_vision import make_image
 from tokenizers import Tokenizer
 
 
@@ -240,6 +241,31 @@ def test_chat_drops_old_turns_with_a_note(brisk, endless_model):
         assert all("8 generated" in screen for screen in shown)
         assert "dropped the" not in "".join(shown[:3])
         assert "dropped the" in "".join(shown)
+
+
+def test_chat_keeps_images_until_it_is_cleared(brisk, tiny_vision_model, tmp_path):
+    picture = tmp_path / "a picture.png"
+    make_image((40, 30)).save(picture)
+    with chat(brisk, tiny_vision_model, "-n", 2, "-s", 1, "-v", "--image", picture) as terminal:
+
+        def enter(line):
+            terminal.type(line + "\n")
+            shown = terminal.expect("\n> ")
+            terminal.await_reading()
+            return shown
+
+        def ask():
+            counts = re.search(r"(\d+) prompt tokens \((\d+) cached", enter("What?"))
+            return int(counts[1]), int(counts[2])
+
+        with_image, _ = ask()
+        assert ask()[1] >= with_image
+        enter("/clear")
+        assert ask()[0] < with_image
+        enter("/clear")
+        assert "absent.png" in enter("/image absent.png")
+        enter(f"/image '{picture}' ")
+        assert ask()[0] == with_image
 
 
 def test_chat_survives_a_question_that_cannot_fit(brisk, endless_model):

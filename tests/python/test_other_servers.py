@@ -1,13 +1,16 @@
 """Command lines, variables, config files and routes made for llama-cpp-python and llama-server."""
 
+import base64
 import json
 import os
+import shutil
 import subprocess
 
 import pytest
 from serving import CHAT, COMPLETIONS, HELLO, PATIENCE, launch, serve
 from tiny_models import write_gguf
 from tiny_text import encode
+from tiny_vision import make_image
 
 
 @pytest.fixture
@@ -17,6 +20,7 @@ def fails(brisk):
         done = subprocess.run(
             command,
             env=os.environ | variables,
+            stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
             timeout=PATIENCE,
@@ -183,3 +187,56 @@ def test_run_takes_no_word_of_a_prompt_for_a_switchs_value(brisk, tiny_model):
         return subprocess.check_output(command, stdin=subprocess.DEVNULL, timeout=PATIENCE)
 
     assert answer("-q", "no") == answer("--quiet=true", "-fa", "on", "no")
+
+
+@pytest.fixture
+def pictures(tmp_path):
+    paths = [tmp_path / f"picture {seed}.png" for seed in range(2)]
+    for seed, path in enumerate(paths):
+        make_image((40, 30), seed).save(path)
+    return paths
+
+
+def question_about(*paths):
+    urls = ["data:image/png;base64," + base64.b64encode(p.read_bytes()).decode() for p in paths]
+    images = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+    return [{"role": "user", "content": [*images, {"type": "text", "text": "What?"}]}]
+
+
+def test_a_llama_cpp_python_line_sees_images(brisk, tiny_vision_model, pictures, tmp_path):
+    shutil.copy(tiny_vision_model, tmp_path / "llava-v1.6-mistral-7b.Q8_0.gguf")
+    shutil.copy(
+        tiny_vision_model.parent / "mmproj-f16.gguf", tmp_path / "mmproj-mistral7b-f16.gguf"
+    )
+    line = """serve --model llava-v1.6-mistral-7b.Q8_0.gguf --port 0 --host localhost
+        --n_gpu_layers 33 --chat_format chatml --clip_model_path mmproj-mistral7b-f16.gguf"""
+    with launch([brisk, *line.split()], cwd=tmp_path) as server:
+        fields = {"max_tokens": 1, "logprobs": True, "temperature": 0}
+        first, second = (server.post(CHAT, messages=question_about(p), **fields) for p in pictures)
+        assert first["choices"][0]["logprobs"] != second["choices"][0]["logprobs"]
+        prompt = server.post("/apply-template", messages=question_about(pictures[0]))["prompt"]
+        assert prompt.endswith("What?<|im_end|>\n<|im_start|>assistant\n")
+
+
+def test_no_mmproj_turns_images_off(brisk, tiny_vision_model, pictures):
+    with serve(brisk, tiny_vision_model, "--no-mmproj") as server:
+        assert server.ask(CHAT, {"messages": question_about(pictures[0])})[0] == 400
+
+
+def letters(text):
+    """What is left of a reply without the control characters that run replaces."""
+    return "".join(filter(str.isalnum, text))
+
+
+def test_run_shows_images_as_the_server_does(brisk, tiny_vision_model, pictures, fails):
+    flags = ["-s1", "-n24", "--temp=1", "--top-k=0", "--min-p=0"]
+    with serve(brisk, tiny_vision_model, *flags) as server:
+        replies = [
+            server.post(CHAT, messages=question_about(*p)) for p in (pictures, pictures[::-1])
+        ]
+    expected, swapped = (letters(reply["choices"][0]["message"]["content"]) for reply in replies)
+    images = [word for path in pictures for word in ("--image", path)]
+    command = [brisk, "run", tiny_vision_model, "-q", *flags, *images, "What?"]
+    answer = subprocess.check_output(command, stdin=subprocess.DEVNULL, timeout=PATIENCE)
+    assert letters(answer.decode()) == expected != swapped
+    assert "absent.png" in fails("run", "no model", "--image", "absent.png", "What?")
