@@ -111,7 +111,9 @@ static void report_memory(const startup_report *report) {
 static void report_vision(const startup_report *report) {
     const tower_setup *tower = &report->tower;
     log_info("vision: %s from %s, on the %s, with %s of weights and up to %s of encoded images",
-             vision_name(report->loaded->eyes), path_name(report->info->projector),
+             vision_name(report->loaded->eyes),
+             report->loaded->eyes->own_files ? path_name(report->info->projector)
+                                             : "the model's folder",
              tower->class->device,
              format_size((double)(tower->memory.weights + tower->memory.gpu_weights)).text,
              format_size((double)tower->store_bytes).text);

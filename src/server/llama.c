@@ -1,6 +1,8 @@
 // llama-server's errors, and its routes that describe the server: /props and /slots.
 #include "server/llama.h"
 
+#include "server/presets.h"
+
 #include <inttypes.h>
 #include <math.h>
 
@@ -104,7 +106,7 @@ bool llama_serve_props(exchange *call, brisk_error *error) {
     const brisk_info *info = brisk_engine_info(engine);
     const char *template = brisk_chat_template(engine);
     brisk_request defaults;
-    brisk_request_init(engine, &defaults, sizeof defaults);
+    presets_init_request(engine, &defaults);
     defaults.seed = UINT64_MAX; // shown as -1, which asks for a random one
 
     buffer json = {0};

@@ -14,6 +14,9 @@ REAL_VISION_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
 # The tests expect the CPU's bits, so a real card is hidden from them.
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
+# The server reads other servers' variables.
+for variable in [name for name in os.environ if name.startswith(("LLAMA_", "N_", "API_KEY"))]:
+    del os.environ[variable]
 
 
 @pytest.fixture(scope="session")
