@@ -86,6 +86,12 @@ typedef struct brisk_options {
     const char *projector;
     // In place of the model's: Jinja text, or a format's name such as "chatml".
     const char *chat_template;
+    // "off" stops the engine from guessing tokens ahead, which never changes a reply on the CPU.
+    const char *speculation;
+    const char *draft_model;  // a smaller one with the same vocabulary, named as the model is
+    int32_t max_draft_tokens; // for a sequence in one step
+    // The longest that a step should take, and so a stream wait, while prompts are computed.
+    int32_t step_budget_ms;
 } brisk_options;
 
 BRISK_API void brisk_options_init(brisk_options *options, size_t size);
@@ -128,6 +134,17 @@ typedef struct brisk_stats {
     bool device_lost;       // the GPU has failed, and so will every request until a restart
     int64_t encoded_tiles;  // of images
     double encode_seconds;
+    int64_t generated_tokens;
+    int64_t drafted_tokens;
+    int64_t accepted_tokens;    // of those drafted
+    double draft_model_seconds; // in neither forward_seconds nor host_seconds
+    // The parts of host_seconds.
+    double schedule_seconds; // admitting, finding pages and sharing out rows
+    double draft_seconds;    // looking up drafts
+    double batch_seconds;    // building the batch
+    double sample_seconds;
+    double detokenize_seconds; // with looking for stop strings
+    double event_seconds;      // queueing events and waking their readers
 } brisk_stats;
 
 // Any thread may call it.
@@ -231,7 +248,8 @@ typedef struct brisk_request {
     int32_t truncate_tokens; // exactly how many to drop if a raw prompt overflows; implies `slide`
     // Above 0, lets the cache move runs this long or longer, with or without `slide`.
     int32_t min_moved_tokens;
-    const char *cache_salt; // only requests with the same salt share cached tokens
+    const char *cache_salt;   // only requests with the same salt share cached tokens
+    int32_t max_draft_tokens; // in one step; 0 for no speculation, and -1 for the engine's limit
 } brisk_request;
 
 // Fills in the model's own sampling defaults.
@@ -270,6 +288,8 @@ typedef struct brisk_usage {
     int32_t image_tokens;     // the part of prompt_tokens that stands for images
     int32_t encoded_tiles;    // of those images, that no earlier request had encoded
     double encode_seconds;    // the part of prompt_seconds that those took
+    int32_t drafted_tokens;   // guessed ahead, over all choices
+    int32_t accepted_tokens;  // the guesses that were right
 } brisk_usage;
 
 typedef struct brisk_event {

@@ -54,6 +54,7 @@ brisk_request request_defaults(const request_rules *rules) {
         .repeat_penalty = setting_or(published->repeat_penalty, FLT_MIN, FLT_MAX, 1),
         .repeat_last_n = 64,
         .slide = rules->slides,
+        .max_draft_tokens = -1,
     };
 }
 
