@@ -40,6 +40,7 @@ static bool send_turn(wave *self, int32_t conversation) {
         .passage_count = talk->count,
         .is_chat = is_chat || options->chat_template,
         .ignore_eos = !options->end_token_stops,
+        .may_speculate = load->prompt != NULL, // made-up text loops, which flatters a drafter
         .cache_group = dialog_cache_group(talk),
         .server_salt = dialog_server_salt(talk),
     };

@@ -117,6 +117,7 @@ static bool start(bench_target *base, const bench_job *job, timeline *line, bris
     request.repeat_penalty = 1;
     request.ignore_eos = job->ignore_eos;
     request.cache_salt = salt;
+    request.max_draft_tokens = job->may_speculate ? -1 : 0;
     added->line = line;
     added->stream = (job->is_chat ? submit_chat : submit_raw)(self, job, &request, line, error);
     if (!added->stream) {

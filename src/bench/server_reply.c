@@ -57,6 +57,7 @@ static bool take_chunk(server_reply *reply, json_object *chunk, double time, bri
         return error_set(error, BRISK_IO_ERROR, "the server failed in mid-reply: %.400s",
                          server_complaint(chunk));
     take_usage(reply->line, chunk);
+    reply->has_timings |= member(chunk, "timings") != NULL;
     json_object *choice = first_item(member(chunk, "choices")), *delta = member(choice, "delta");
     reply->finished |= length_of(member(choice, "finish_reason")) > 0;
     json_object *text = delta ? member(delta, "content") : member(choice, "text");

@@ -31,6 +31,7 @@ typedef struct server_target {
     server_routes routes;
     struct curl_slist *headers;
     CURLM *multi;
+    bool is_like_llama; // it has sent llama-server's `timings`; others may refuse its fields
     TAILQ_HEAD(, exchange) exchanges;
 } server_target;
 
@@ -195,6 +196,8 @@ static bool start(bench_target *base, const bench_job *job, timeline *line, bris
                   ",\"max_tokens\":%d,\"temperature\":0,%s\"stream\":true,"
                   "\"stream_options\":{\"include_usage\":true},",
                   line->asked_tokens, job->ignore_eos ? "\"ignore_eos\":true," : "");
+    if (!job->may_speculate && self->is_like_llama)
+        buffer_append_text(&body, "\"speculative.n_max\":0,");
     if (job->server_salt)
         buffer_printf(&body, "\"cache_salt\":\"%016" PRIx64 "\",", job->server_salt);
     (is_chat ? write_messages : write_prompt)(&body, job);
@@ -216,6 +219,7 @@ static bool finish(server_target *self, const CURLMsg *news, timeline **ended, b
     *ended = current->reply.line;
     bool whole = check_outcome(self, current, news->data.result, error) &&
                  server_reply_end(&current->reply, clock_seconds(), error);
+    self->is_like_llama |= current->reply.has_timings;
     exchange_free(self, current);
     return whole;
 }

@@ -19,6 +19,7 @@ typedef struct bench_job {
     size_t passage_count;
     bool is_chat; // or else the passages are joined into a raw prompt
     bool ignore_eos;
+    bool may_speculate;
     uint64_t cache_group; // a local target shares cached tokens only within one
     uint64_t server_salt; // sent as `cache_salt`, unless it is 0
 } bench_job;

@@ -13,11 +13,17 @@
 #include "engine/engine.h"
 #include "store/hub.h"
 
+static bool has_engine_options(const settings *given) {
+    const brisk_options *engine = &given->engine;
+    return (given->groups_used & OPTIONS_ENGINE) || engine->speculation || engine->draft_model ||
+           engine->max_draft_tokens || engine->step_budget_ms;
+}
+
 bool command_bench_check(const settings *given, brisk_error *error) {
     const bench_options *options = &given->bench;
     if (!given->model && !options->url)
         return error_field(error, "", "bench needs a MODEL, or a server's --url");
-    if (options->url && (given->groups_used & OPTIONS_ENGINE))
+    if (options->url && has_engine_options(given))
         return error_field(error, "--url",
                            "options for the engine, such as -t, -c and -d, do not reach a server "
                            "through --url; give them to the server");

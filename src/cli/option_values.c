@@ -152,6 +152,28 @@ bool store_words(const option *entry, const char *name, const char *text, void *
                        text, entry->hint);
 }
 
+bool store_speculation(const option *entry, const char *name, const char *text, void *target,
+                       brisk_error *error) {
+    (void)entry;
+    *(const char **)target = says_off(text) ? "off" : "auto";
+    return looks_like_switch(text) || strcasecmp(text, "lookup") == 0 ||
+           error_field(error, name, "%s takes auto or off, not '%s'", name, text);
+}
+
+bool store_draft_model(const option *entry, const char *name, const char *text, void *target,
+                       brisk_error *error) {
+    return strcmp(text, "prompt-lookup-decoding") == 0 ||
+           store_words(entry, name, text, target, error);
+}
+
+bool store_draft_limit(const option *entry, const char *name, const char *text, void *target,
+                       brisk_error *error) {
+    brisk_options *engine = (void *)((char *)target - offsetof(brisk_options, max_draft_tokens));
+    if (strcmp(text, "0") == 0 && !engine->speculation) // to the library, 0 is automatic
+        engine->speculation = "off";
+    return store_number(entry, name, text, target, error);
+}
+
 static bool fail_full(const char *name, brisk_error *error) {
     return error_field(error, name, "%s takes at most %d values", name, LIST_MAX_ITEMS);
 }

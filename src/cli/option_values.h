@@ -54,6 +54,9 @@ option_reader store_words;       // any text but a number
 option_reader store_or_zero;     // -1 becomes 0, which is how brisk says automatic or all
 option_reader store_cache_type;  // a name, or GGUF's number for it
 option_reader store_chat_format; // a known name, or Jinja text
+option_reader store_speculation; // auto or off, by any of their names
+option_reader store_draft_model; // a model, or llama-cpp-python's name for having none
+option_reader store_draft_limit; // 0 turns speculation off
 // For switches.
 option_reader store_opposite;
 option_reader store_none; // "none", if it is on

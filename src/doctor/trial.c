@@ -35,6 +35,7 @@ static brisk_stream *submit(brisk_engine *engine, int32_t prompt_tokens, int32_t
     request.token_count = (size_t)prompt_tokens;
     request.max_tokens = steps + 1;
     request.ignore_eos = true;
+    request.max_draft_tokens = 0; // the prediction is for one token a step
     request.recompute = steps == 0;
     return brisk_submit(engine, &request, error);
 }

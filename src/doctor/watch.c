@@ -23,7 +23,7 @@ enum { PATIENCE = 6 };
 
 typedef struct stretch {
     int64_t steps;
-    int64_t rows;
+    int64_t rows; // drafts among them, which cost the same whether or not they are accepted
     double seconds;
     int32_t depth;   // that no sequence went beyond
     double withheld; // the share of CPU time that the system counted as lost
@@ -138,6 +138,11 @@ static void judge_by_counters(speed_watch *watch, const findings *measured) {
                     worst->fix);
 }
 
+// The system's counters cover all of the compute threads' work, not just the model's steps.
+static double busy_seconds(const brisk_stats *stats) {
+    return stats->forward_seconds + stats->encode_seconds + stats->draft_model_seconds;
+}
+
 static void end_stretch(speed_watch *watch) {
     brisk_stats before = watch->first_stats;
     system_load load = watch->first_load;
@@ -151,7 +156,8 @@ static void end_stretch(speed_watch *watch) {
         return;
     const brisk_info *info = brisk_engine_info(watch->engine);
     findings causes = {0};
-    check_load(&causes, &load, &watch->cpus, info->threads, work.seconds);
+    check_load(&causes, &load, &watch->cpus, info->threads,
+               busy_seconds(&watch->first_stats) - busy_seconds(&before));
     work.withheld = MIN(causes.items[0].loss, MOST_WITHHELD);
     // A prompt's rows may each wait for an embedding.
     if (load.major_faults > 2 * (double)work.rows)

@@ -134,6 +134,8 @@ static void take_usage(reply *answer, running_prompt *prompt, const brisk_usage 
     sum->dropped_messages += usage->dropped_messages;
     sum->shifted_tokens += usage->shifted_tokens;
     sum->generated_tokens += usage->generated_tokens;
+    sum->drafted_tokens += usage->drafted_tokens;
+    sum->accepted_tokens += usage->accepted_tokens;
     sum->image_tokens += usage->image_tokens;
     sum->encoded_tiles += usage->encoded_tiles;
     sum->encode_seconds += usage->encode_seconds;

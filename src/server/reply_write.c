@@ -20,6 +20,8 @@ void reply_write_costs(const brisk_usage *usage, size_t choice_count, buffer *ou
                 usage->prompt_seconds > 0 ? computed / usage->prompt_seconds : 0, out);
     write_phase("predicted", usage->generated_tokens, usage->generation_seconds,
                 usage_decode_rate(usage, choice_count), out);
+    buffer_printf(out, ",\"draft_n\":%d,\"draft_n_accepted\":%d", usage->drafted_tokens,
+                  usage->accepted_tokens);
     if (usage->image_tokens > 0)
         buffer_printf(out, ",\"encoded_tiles\":%d,\"encode_ms\":%.3f", usage->encoded_tiles,
                       usage->encode_seconds * 1e3);

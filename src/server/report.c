@@ -53,6 +53,9 @@ static void note_completed(const reply *answer, buffer *note) {
     double rate = usage_decode_rate(usage, answer->choice_count);
     if (rate > 0)
         buffer_printf(note, " at %.1f tokens/s", rate);
+    if (usage->drafted_tokens > 0)
+        buffer_printf(note, ", %d of %d drafted accepted", usage->accepted_tokens,
+                      usage->drafted_tokens);
     if (usage->shifted_tokens > 0)
         buffer_printf(note, ", %" PRId64 " shifted out", usage->shifted_tokens);
 }

@@ -155,6 +155,14 @@ static bool read_caching(const field *body, brisk_request *out) {
     return valid && (!field_equals(&salt, "") || field_fail(&salt, "must not be empty"));
 }
 
+// llama-server takes the name with its dot, and as an object.
+static bool read_speculation(const field *body, brisk_request *out) {
+    field group = field_member(body, "speculative");
+    return field_int(field_member(&group, "n_max"), -1, INT32_MAX, &out->max_draft_tokens) &&
+           field_int(field_member(body, "speculative.n_max"), -1, INT32_MAX,
+                     &out->max_draft_tokens);
+}
+
 // Gives the bias to each of the text's tokens, in a map by id.
 static bool spread_bias(const char *text, json_object *bias, const brisk_engine *engine,
                         field *by_id) {
@@ -205,7 +213,8 @@ bool sampling_read(const field *body, const brisk_engine *engine, sampling *out)
     presets_init_request(engine, request);
     bool valid = refuse_unsupported(body) && read_lengths(body, request) &&
                  read_samplers(body, request) && read_sliding(body, engine, request) &&
-                 read_caching(body, request) && read_stop(field_member(body, "stop"), out) &&
+                 read_caching(body, request) && read_speculation(body, request) &&
+                 read_stop(field_member(body, "stop"), out) &&
                  read_biases(body, engine, &out->biases);
     request->bias_tokens = out->biases.tokens;
     request->bias_values = out->biases.values;
