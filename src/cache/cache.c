@@ -259,6 +259,25 @@ void cache_append(cache *pool, page_table *table, const int32_t *tokens, int32_t
     }
 }
 
+// Nobody else has seen those slots, so the page does not count as changed.
+void cache_take_back(cache *pool, page_table *table, int32_t length) {
+    while (table->length > length) {
+        kv_run *run = last_run(table);
+        int32_t count = MIN(table->length - length, run->length);
+        run->length -= count;
+        table->length -= count;
+        pool->pages[run->page].filled = run_end(run);
+        if (prefix_index_length(pool->index, run->page) > run_end(run))
+            prefix_index_truncate(pool->index, run->page, run_end(run));
+        if (run->length > 0)
+            continue;
+        pool->pages[run->page].holders = 0;
+        pool->held_count--;
+        page_clear(pool, run->page);
+        table->run_count--;
+    }
+}
+
 void cache_release(cache *pool, page_table *table) {
     for (int32_t last = table->run_count - 1; last >= 0; last--) {
         int32_t page = table->runs[last].page;

@@ -47,6 +47,9 @@ void cache_reuse(cache *pool, page_table *table, const int32_t *tokens, int32_t 
 void cache_append(cache *pool, page_table *table, const int32_t *tokens, int32_t length,
                   copy_list *copies);
 
+// Undoes the end of the appends for the step that has just run.
+void cache_take_back(cache *pool, page_table *table, int32_t length);
+
 // Leaves tokens out of a table that is computed to its end. `from` is the same each time. The pages
 // let go stay reusable only if they were taken by `kept_until` on the cache's clock, so that a long
 // reply does not push everything else out.

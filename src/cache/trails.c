@@ -1,20 +1,27 @@
 // A search takes the start that a prompt shares with a trail, and then looks further along the
-// trail for the prompt's next tokens. It is linear in the trails' tokens.
+// trail for the prompt's next tokens. Only a few trails are tried, so that its cost does not grow
+// with their number: the newest, and those that last had the landmarks near the prompt's end. A
+// landmark is a short run of tokens with a rare kind of hash, so equal texts have the same ones.
 #include "cache/trails.h"
 
 #include <stdlib.h>
 #include <sys/queue.h>
 
 #include "base/buffer.h"
+#include "base/mix.h"
 
 enum { LOST_TOKEN = -1 };
+enum { LANDMARK_TOKENS = 8, LANDMARK_SPACING = 8, MOST_SIGNPOSTS = 1 << 20 };
+enum { NEWEST_TRIED = 16, MOST_TRIED = 32 };
 
 typedef struct trail {
     TAILQ_ENTRY(trail) link;
     int64_t checked_at; // on the cache's clock
     page_table table;
     int32_t *tokens;
-    kv_run runs[]; // and then the tokens
+    uint32_t *signposts; // that it set
+    int32_t signpost_count;
+    kv_run runs[]; // and then the tokens and signposts
 } trail;
 
 typedef TAILQ_HEAD(trail_queue, trail) trail_queue;
@@ -23,7 +30,9 @@ struct trails {
     const cache *pool;
     trail_queue newest_first;
     int64_t tokens_left; // of the budget
-    int32_t *borders;    // of the pattern being searched for
+    trail **signposts;   // by a landmark's hash, the last trail that had it
+    size_t signpost_count;
+    int32_t *borders; // of the pattern being searched for
     size_t border_capacity;
 };
 
@@ -38,7 +47,12 @@ trails *trails_new(const cache *pool, int64_t token_budget) {
         return NULL;
     *self = (trails){.pool = pool, .tokens_left = token_budget};
     TAILQ_INIT(&self->newest_first);
-    return self;
+    self->signpost_count = (size_t)MIN(token_budget / LANDMARK_SPACING + 1, MOST_SIGNPOSTS);
+    self->signposts = calloc(self->signpost_count, sizeof(trail *));
+    if (self->signposts)
+        return self;
+    free(self);
+    return NULL;
 }
 
 void trails_free(trails *self) {
@@ -48,27 +62,68 @@ void trails_free(trails *self) {
         next = TAILQ_NEXT(old, link);
         free(old);
     }
+    free(self->signposts);
     free(self->borders);
     free(self);
 }
 
+// Whether a landmark ends just before `end`, and if so which signpost is its.
+static bool find_landmark(const trails *self, uint64_t root, const int32_t *end,
+                          uint32_t *signpost) {
+    uint64_t words[LANDMARK_TOKENS / 2], sum = root;
+    memcpy(words, end - LANDMARK_TOKENS, sizeof words);
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        sum = sum * 0x100000001B3 + words[i];
+    uint64_t hash = mix_hash(0, sum);
+    if (hash % LANDMARK_SPACING != 0)
+        return false;
+    *signpost = (uint32_t)(hash / LANDMARK_SPACING % self->signpost_count);
+    return true;
+}
+
+static int32_t most_signposts(int32_t length) {
+    return 2 * length / LANDMARK_SPACING;
+}
+
+static void set_signposts(trails *self, trail *path) {
+    for (int32_t end = path->table.length;
+         end >= LANDMARK_TOKENS && path->signpost_count < most_signposts(path->table.length);
+         end--) {
+        uint32_t *next = &path->signposts[path->signpost_count];
+        if (find_landmark(self, path->table.root, path->tokens + end, next)) {
+            self->signposts[*next] = path;
+            path->signpost_count++;
+        }
+    }
+}
+
+static void forget(trails *self, trail *path) {
+    for (int32_t i = 0; i < path->signpost_count; i++)
+        if (self->signposts[path->signposts[i]] == path)
+            self->signposts[path->signposts[i]] = NULL;
+    self->tokens_left += path->table.length;
+    TAILQ_REMOVE(&self->newest_first, path, link);
+    free(path);
+}
+
 void trails_add(trails *self, const page_table *table, const int32_t *tokens) {
     size_t run_bytes = table->run_count * sizeof *table->runs;
-    trail *added = malloc(sizeof *added + run_bytes + table->length * sizeof *tokens);
+    trail *added = malloc(sizeof *added + run_bytes + table->length * sizeof *tokens +
+                          most_signposts(table->length) * sizeof *added->signposts);
     if (!added)
         return;
     *added = (trail){.checked_at = cache_clock(self->pool), .table = *table};
     added->table.runs = memcpy(added->runs, table->runs, run_bytes);
     added->tokens = memcpy(added->runs + table->run_count, tokens, table->length * sizeof *tokens);
+    added->signposts = (uint32_t *)(added->tokens + table->length);
+    set_signposts(self, added);
     TAILQ_INSERT_HEAD(&self->newest_first, added, link);
     self->tokens_left -= table->length;
 
     trail *oldest = TAILQ_LAST(&self->newest_first, trail_queue);
     while (self->tokens_left < 0 && oldest != added) {
         trail *newer = TAILQ_PREV(oldest, trail_queue, link);
-        self->tokens_left += oldest->table.length;
-        TAILQ_REMOVE(&self->newest_first, oldest, link);
-        free(oldest);
+        forget(self, oldest);
         oldest = newer;
     }
 }
@@ -131,13 +186,42 @@ static table_cut best_cut(const trails *self, const trail *path, const int32_t *
     return cut;
 }
 
+typedef struct shortlist {
+    trail *paths[MOST_TRIED];
+    int count;
+} shortlist;
+
+static void shortlist_add(shortlist *self, trail *path) {
+    for (int i = 0; i < self->count; i++)
+        if (self->paths[i] == path)
+            return;
+    self->paths[self->count++] = path;
+}
+
+static shortlist likely_trails(const trails *self, uint64_t root, const int32_t *tokens,
+                               int32_t length) {
+    shortlist likely = {0};
+    for (trail *path = TAILQ_FIRST(&self->newest_first); path && likely.count < NEWEST_TRIED;
+         path = TAILQ_NEXT(path, link))
+        likely.paths[likely.count++] = path;
+    for (int32_t end = length; end >= LANDMARK_TOKENS && likely.count < MOST_TRIED; end--) {
+        uint32_t signpost;
+        trail *path =
+            find_landmark(self, root, tokens + end, &signpost) ? self->signposts[signpost] : NULL;
+        if (path && path->table.root == root)
+            shortlist_add(&likely, path);
+    }
+    return likely;
+}
+
 trail_match trails_find(trails *self, uint64_t root, const int32_t *tokens, int32_t length,
                         int32_t least) {
     trail_match best = {.cut.length = least - 1};
     if (length < least || !ARRAY_RESERVE(self->borders, self->border_capacity, (size_t)length))
         return best;
-    trail *path;
-    TAILQ_FOREACH (path, &self->newest_first, link) {
+    shortlist likely = likely_trails(self, root, tokens, length);
+    for (int i = 0; i < likely.count; i++) {
+        trail *path = likely.paths[i];
         if (path->table.root != root || path->table.length <= best.cut.length)
             continue;
         mark_lost_tokens(self, path);

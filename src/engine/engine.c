@@ -12,7 +12,7 @@
 #include "engine/sized.h"
 #include "store/hub.h"
 
-enum { MAX_ROWS = 512, MAX_OUTPUTS = 64, MAX_THREADS = 1024 };
+enum { MAX_ROWS = 512, MAX_OUTPUTS = 64, MAX_THREADS = 1024, DEFAULT_STEP_BUDGET_MS = 75 };
 
 const char *brisk_version(void) {
     return BRISK_VERSION;
@@ -21,6 +21,26 @@ const char *brisk_version(void) {
 void brisk_options_init(brisk_options *options, size_t size) {
     brisk_options defaults = {0};
     sized_write(options, size, &defaults, sizeof defaults);
+}
+
+// Leaves max_draft_tokens at 0 if speculation is off.
+static bool read_step_options(brisk_options *options, brisk_error *error) {
+    const char *mode = options->speculation ? options->speculation : "auto";
+    bool off = strcmp(mode, "off") == 0;
+    if (!off && strcmp(mode, "auto") != 0)
+        return error_field(error, "speculation", "speculation must be auto or off");
+    if (off && options->draft_model)
+        return error_field(error, "draft_model", "a draft model is of no use with speculation off");
+    if (options->max_draft_tokens < 0 || options->step_budget_ms < 0)
+        return error_field(error,
+                           options->step_budget_ms < 0 ? "step_budget_ms" : "max_draft_tokens",
+                           "the step budget and the most tokens to draft cannot be negative");
+    if (options->max_draft_tokens == 0)
+        options->max_draft_tokens = DEFAULT_DRAFT_TOKENS;
+    options->max_draft_tokens = off ? 0 : MIN(options->max_draft_tokens, MAX_DRAFT_TOKENS);
+    if (options->step_budget_ms == 0)
+        options->step_budget_ms = DEFAULT_STEP_BUDGET_MS;
+    return true;
 }
 
 static bool read_options(const brisk_options *given, brisk_options *options, backend_config *config,
@@ -40,7 +60,8 @@ static bool read_options(const brisk_options *given, brisk_options *options, bac
         .max_rows = MAX_ROWS,
         .max_outputs = MAX_OUTPUTS,
     };
-    return backend_config_set_kv_types(config, options->key_type, options->value_type, error);
+    return read_step_options(options, error) &&
+           backend_config_set_kv_types(config, options->key_type, options->value_type, error);
 }
 
 static bool wants_reference(const brisk_options *options) {
@@ -100,6 +121,19 @@ static bool load_model(brisk_engine *engine, const char *name, const brisk_optio
            (engine->name || error_no_memory(error));
 }
 
+static bool load_draft(brisk_engine *engine, const brisk_options *options, brisk_error *error) {
+    if (!options->draft_model)
+        return true;
+    hub_options hub = {.progress = options->progress, .progress_user = options->progress_user};
+    char *path = hub_resolve(options->draft_model, &hub, error);
+    // Only a folder's weights are sure to be floats, which can be quantised.
+    bool is_folder = path && path_kind_of(path) == PATH_FOLDER;
+    model_options wanted = {.quant = is_folder ? options->quant : NULL, .chat_template = "chatml"};
+    engine->draft = path ? model_open(path, &wanted, error) : NULL;
+    free(path);
+    return engine->draft && draft_model_suits(engine->draft, engine->loaded, error);
+}
+
 static bool start(brisk_engine *engine, const backend_class *class, backend_config *config,
                   startup_report *report, brisk_error *error) {
     const model *loaded = engine->loaded;
@@ -111,6 +145,7 @@ static bool start(brisk_engine *engine, const backend_class *class, backend_conf
     fit_request request = {
         .class = class,
         .model = &loaded->forward,
+        .draft = engine->draft ? &engine->draft->forward : NULL,
         .trained_context = loaded->trained_context_tokens,
         .asked_context = report->options->context_tokens,
         .available = report->available_memory,
@@ -120,14 +155,21 @@ static bool start(brisk_engine *engine, const backend_class *class, backend_conf
          !tower_fit(loaded->eyes, class, config, &request.available, &report->tower, error)) ||
         !fit_memory(&request, config, &report->fit, error))
         return false;
-    engine->loop =
-        step_loop_start(&(loop_setup){class, loaded, *config, report->tower, engine->disk}, error);
+    step_setup setup = {class,
+                        loaded,
+                        *config,
+                        report->tower,
+                        engine->disk,
+                        engine->draft,
+                        report->options->step_budget_ms / 1e3};
+    engine->loop = step_loop_start(&setup, error);
     if (!engine->loop || !request_rules_init(&engine->rules, loaded, config->context_tokens,
                                              report->options->context_shift, error))
         return false;
     if (loaded->eyes &&
         !(engine->rules.pictures = picture_store_new(loaded->eyes, report->tower.store_bytes)))
         return error_no_memory(error);
+    engine->rules.most_drafts = report->options->max_draft_tokens;
     engine->info = (brisk_info){
         .name = engine->name,
         .path = store_path(loaded->files),
@@ -192,6 +234,7 @@ brisk_engine *engine_open_on(const backend_class *class, const char *name,
     double start_time = 0;
     if (!open_disk(engine, &chosen, error) ||
         !load_model(engine, name, &chosen, &start_time, error) ||
+        !load_draft(engine, &chosen, error) ||
         !(class ? start(engine, class, &config, &report, error)
                 : start_on_best(engine, choice, config, &report, error))) {
         brisk_engine_close(engine);
@@ -215,6 +258,7 @@ void brisk_engine_close(brisk_engine *engine) {
     request_rules_free(&engine->rules);
     if (engine->loaded)
         model_close(engine->loaded);
+    model_close(engine->draft);
     free(engine->name);
     free(engine);
 }

@@ -8,6 +8,7 @@ struct brisk_engine {
     brisk_info info;
     char *name;
     model *loaded;
+    model *draft; // or NULL
     request_rules rules;
     disk_cache *disk; // or NULL
     step_loop *loop;

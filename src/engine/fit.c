@@ -67,7 +67,20 @@ static bool fits(const backend_config *config, const backend_memory *memory, dou
 static bool estimate(const fit_request *request, backend_config *config, int32_t context,
                      backend_memory *memory, brisk_error *error) {
     config->context_tokens = context;
-    return request->class->estimate(request->model, config, memory, error);
+    backend_config whole = *config;
+    whole.cpu_layers = 0;
+    backend_memory more = {0};
+    if (!request->class->estimate(request->model, config, memory, error) ||
+        (request->draft && !request->class->estimate(request->draft, &whole, &more, error)))
+        return false;
+    memory->weights += more.weights;
+    memory->widening += more.widening;
+    memory->scratch += more.scratch;
+    memory->kv_page += more.kv_page;
+    memory->gpu_weights += more.gpu_weights;
+    memory->gpu_scratch += more.gpu_scratch;
+    memory->gpu_kv_page += more.gpu_kv_page;
+    return true;
 }
 
 // The longest context of whole pages, below `limit`, within the budget; 0 if there is none.

@@ -12,6 +12,7 @@ typedef struct fit_request {
     int32_t asked_context; // or 0
     uint64_t available;    // bytes
     int32_t gpu_layers;    // the most, for the CUDA backend; 0 or less for all
+    const plan *draft;     // or NULL; it has as many pages, and all its layers on the same device
 } fit_request;
 
 typedef struct fit_result {

@@ -4,7 +4,6 @@
 
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "text/reply_text.h"
 
 enum { TYPICAL_PIECE_BYTES = 1024 };
@@ -13,6 +12,7 @@ typedef struct choice {
     generation *parent;
     sequence line;
     reply_text *reply;
+    draft_state drafts;
     int32_t generated;
     bool drops_space;       // from its first text
     bool paused;            // for a slow reader
@@ -23,6 +23,7 @@ struct generation {
     void *owner;
     const tokenizer *vocabulary;
     checked_request request;
+    corpus prompt_text; // if it speculates
     event_queue *events;
     buffer piece; // the text of the event being made
     choice *choices;
@@ -45,12 +46,27 @@ static bool choice_init(choice *out, generation *parent, int32_t context) {
     if (!out->reply || !sequence_init(&out->line, start->tokens.ids, length,
                                       MIN(length + start->token_limit, context), KV_PAGE_TOKENS))
         return false;
+    if (request->most_drafts > 0 &&
+        !lookup_init(&out->drafts.guesses, &parent->prompt_text, start->token_limit,
+                     request->cache_root, !request->given.recompute))
+        return false;
     out->line.owner = out;
     out->line.slide = start->slide;
     out->line.recompute = request->given.recompute;
     out->line.inputs = request->pictures.inputs;
     out->line.unready_length = request->pictures.token_count > 0 ? length : 0;
     out->line.table.root = request->cache_root;
+    return true;
+}
+
+static bool index_prompt(generation *self, brisk_error *error) {
+    const token_list *tokens = &self->request.prompt.tokens;
+    if (self->request.most_drafts == 0)
+        return true;
+    if (!corpus_init(&self->prompt_text, (int32_t)tokens->count))
+        return error_no_memory(error);
+    for (size_t i = 0; i < tokens->count; i++)
+        corpus_add(&self->prompt_text, 0, tokens->ids[i]);
     return true;
 }
 
@@ -82,7 +98,7 @@ generation *generation_new(const request_rules *rules, const brisk_request *give
     self->owner = owner;
     self->submitted = clock_seconds();
     self->vocabulary = rules->loaded->vocabulary;
-    if (request_check(rules, given, &self->request, error) &&
+    if (request_check(rules, given, &self->request, error) && index_prompt(self, error) &&
         make_choices(self, rules->context_tokens, error))
         return self;
     generation_free(self);
@@ -93,7 +109,9 @@ void generation_free(generation *self) {
     for (int32_t i = 0; i < self->choice_count; i++) {
         sequence_free(&self->choices[i].line);
         reply_text_free(self->choices[i].reply);
+        lookup_free(&self->choices[i].drafts.guesses);
     }
+    corpus_free(&self->prompt_text);
     free(self->choices);
     buffer_free(&self->piece);
     event_queue_free(self->events);
@@ -132,6 +150,7 @@ void generation_note_step(const sequence *line, double started, double seconds) 
     choice *current = line->owner;
     generation *self = current->parent;
     current->forward_seconds += seconds;
+    self->usage.drafted_tokens += line->draft_count;
     if (self->phase_start != 0)
         return;
     self->phase_start = started;
@@ -170,8 +189,12 @@ static bool choice_emit(choice *self, brisk_event event, const token_logprobs *l
     return sent || error_no_memory(error);
 }
 
-static bool choice_finish(choice *self, brisk_finish reason, scheduler *queue, brisk_error *error) {
-    scheduler_remove(queue, &self->line);
+static bool choice_finish(choice *self, brisk_finish reason, step_tools *tools,
+                          brisk_error *error) {
+    scheduler_remove(tools->queue, &self->line);
+    if (self->parent->request.most_drafts > 0)
+        speculator_note_reply(tools->guesser, &self->drafts);
+    stopwatch_lap(&tools->clock, &tools->stats.schedule_seconds);
     self->parent->unfinished_count--;
     reply_text_flush(self->reply, &self->parent->piece);
     brisk_event event = {
@@ -217,7 +240,19 @@ static sampler_history choice_history(const choice *self) {
     };
 }
 
-pick_rule generation_pick_rule(const sequence *line, bool *goes_on) {
+draft_order generation_draft_order(sequence *line) {
+    choice *self = line->owner;
+    const checked_request *request = &self->parent->request;
+    int32_t most = MIN(request->most_drafts, request->prompt.token_limit - self->generated - 1);
+    return (draft_order){line,
+                         &self->drafts,
+                         self->parent->prompt_done ? most : 0,
+                         self->generated,
+                         &request->sampling,
+                         choice_history(self)};
+}
+
+pick_rule generation_pick_rule(const sequence *line, int32_t ahead, bool *goes_on) {
     const choice *self = line->owner;
     const generation *parent = self->parent;
     const checked_request *request = &parent->request;
@@ -226,40 +261,68 @@ pick_rule generation_pick_rule(const sequence *line, bool *goes_on) {
     if (request->given.logprobs || shares_logits)
         return (pick_rule){0};
     sampler_history history = choice_history(self);
+    history.length += ahead;
     return sampler_rule(&request->sampling, &history);
 }
 
-static bool choice_advance(choice *self, step_output output, sampler *picker, scheduler *queue,
+// Sets event->token and, if they are wanted, the logprobs.
+static bool choice_pick(const choice *self, step_output output, sampler *picker, brisk_event *event,
+                        token_logprobs *logprobs, brisk_error *error) {
+    const checked_request *request = &self->parent->request;
+    sampler_history history = choice_history(self);
+    event->token = output.picked;
+    if (output.logits &&
+        !sampler_pick(picker, &request->sampling, &history, output.logits, &event->token, error))
+        return false;
+    if (event->token == PICK_FAILED)
+        return sampler_refuse(error);
+    if (request->given.logprobs)
+        sampler_logprobs(picker, output.logits, event->token, request->given.top_logprobs,
+                         logprobs);
+    return true;
+}
+
+// Returns whether the token was a draft. A choice pauses only once its step has no more for it.
+static bool choice_extend(choice *self, int32_t token, bool reader_is_behind, step_tools *tools) {
+    sequence *line = &self->line;
+    bool drafted = line->draft_count > 0, accepted = scheduler_append(tools->queue, line, token);
+    self->parent->usage.accepted_tokens += accepted;
+    tools->stats.accepted_tokens += accepted;
+    self->paused = reader_is_behind && !accepted;
+    if (self->paused)
+        scheduler_pause(tools->queue, line);
+    else if (line->state == SEQUENCE_IDLE)
+        scheduler_resume(tools->queue, line);
+    if (self->parent->request.most_drafts > 0)
+        speculator_note_token(tools->guesser, &self->drafts, line, drafted, accepted);
+    stopwatch_lap(&tools->clock, &tools->stats.draft_seconds);
+    return accepted;
+}
+
+static bool choice_advance(choice *self, step_output output, step_tools *tools, bool *accepted,
                            brisk_error *error) {
     const checked_request *request = &self->parent->request;
+    brisk_stats *stats = &tools->stats;
     if (request->prompt.token_limit == 0)
-        return choice_finish(self, BRISK_FINISH_LENGTH, queue, error);
-    sampler_history history = choice_history(self);
+        return choice_finish(self, BRISK_FINISH_LENGTH, tools, error);
     brisk_event event = {.kind = BRISK_EVENT_TOKEN, .forward_seconds = self->forward_seconds};
     self->forward_seconds = 0;
-    float *logits = output.logits;
-    event.token = output.picked;
-    if (logits && !sampler_pick(picker, &request->sampling, &history, logits, &event.token, error))
-        return false;
-    if (event.token == PICK_FAILED)
-        return sampler_refuse(error);
     token_logprobs logprobs;
-    if (request->given.logprobs)
-        sampler_logprobs(picker, logits, event.token, request->given.top_logprobs, &logprobs);
+    if (!choice_pick(self, output, tools->picker, &event, &logprobs, error))
+        return false;
+    stopwatch_lap(&tools->clock, &stats->sample_seconds);
 
     brisk_finish finish = choice_take(self, event.token);
-    event.time = clock_seconds();
+    stats->generated_tokens++;
+    stopwatch_lap(&tools->clock, &stats->detokenize_seconds);
+    event.time = tools->clock.last;
     bool full = false;
     if (!choice_emit(self, event, request->given.logprobs ? &logprobs : NULL, &full, error))
         return false;
+    stopwatch_lap(&tools->clock, &stats->event_seconds);
     if (finish != BRISK_FINISH_NONE)
-        return choice_finish(self, finish, queue, error);
-    scheduler_append(queue, &self->line, event.token);
-    self->paused = full;
-    if (full)
-        scheduler_pause(queue, &self->line);
-    else if (self->line.state == SEQUENCE_IDLE)
-        scheduler_resume(queue, &self->line);
+        return choice_finish(self, finish, tools, error);
+    *accepted = choice_extend(self, event.token, full, tools);
     return true;
 }
 
@@ -291,21 +354,23 @@ static void end_prompt(generation *self) {
         self->choices[i].forward_seconds = self->choices[0].forward_seconds;
 }
 
-bool generation_advance(sequence *line, step_output output, sampler *picker, scheduler *queue) {
+generation_news generation_advance(sequence *line, step_output output, step_tools *tools) {
     choice *first = line->owner;
     generation *self = first->parent;
     if (self->ended) // by another of its choices, in this step
-        return false;
+        return GENERATION_GOES_ON;
     int32_t count = self->prompt_done ? 1 : self->choice_count;
     if (!self->prompt_done)
         end_prompt(self);
     if (count > 1)
-        scheduler_share(queue, line);
+        scheduler_share(tools->queue, line);
     brisk_error failure;
-    bool sound = true;
+    bool sound = true, accepted = false;
     for (int32_t i = 0; sound && i < count; i++)
-        sound = choice_advance(first + i, output, picker, queue, &failure);
-    if (!sound || self->unfinished_count == 0)
-        generation_end(self, queue, sound ? NULL : &failure);
-    return self->ended;
+        sound = choice_advance(first + i, output, tools, &accepted, &failure);
+    if (sound && self->unfinished_count > 0)
+        return accepted ? GENERATION_ACCEPTED_DRAFT : GENERATION_GOES_ON;
+    generation_end(self, tools->queue, sound ? NULL : &failure);
+    stopwatch_lap(&tools->clock, &tools->stats.event_seconds);
+    return GENERATION_ENDED;
 }

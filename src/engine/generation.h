@@ -2,9 +2,10 @@
 // memory that it will need, and then belongs to the step thread.
 #pragma once
 
+#include "base/clock.h"
 #include "engine/event_queue.h"
 #include "engine/request.h"
-#include "sched/scheduler.h"
+#include "engine/speculator.h"
 
 typedef struct generation generation;
 
@@ -28,8 +29,10 @@ void generation_note_step(const sequence *line, double started, double seconds);
 picture *generation_missing_picture(sequence *line);
 // Notes work on that picture.
 void generation_note_encoding(const sequence *line, double started, double seconds, int32_t tiles);
-// How a backend may pick the sequence's next token, and whether more can follow that one.
-pick_rule generation_pick_rule(const sequence *line, bool *goes_on);
+draft_order generation_draft_order(sequence *line);
+// How a backend may pick the token after so many of the sequence's drafts, and whether more can
+// follow that one.
+pick_rule generation_pick_rule(const sequence *line, int32_t ahead, bool *goes_on);
 
 // What a step gave for one sequence: its logits or, if they are NULL, the backend's pick.
 typedef struct step_output {
@@ -37,7 +40,21 @@ typedef struct step_output {
     int32_t picked;
 } step_output;
 
-// Returns true if that ended the generation.
-bool generation_advance(sequence *line, step_output output, sampler *picker, scheduler *queue);
+// What the step thread lends to generations.
+typedef struct step_tools {
+    scheduler *queue;
+    sampler *picker;
+    speculator *guesser;
+    stopwatch clock;
+    brisk_stats stats;
+} step_tools;
+
+typedef enum generation_news {
+    GENERATION_GOES_ON,
+    GENERATION_ACCEPTED_DRAFT, // so the sequence must be given its next output of this step
+    GENERATION_ENDED,
+} generation_news;
+
+generation_news generation_advance(sequence *line, step_output output, step_tools *tools);
 // Sends the last event: ERROR if failure is given, or else DONE.
 void generation_end(generation *self, scheduler *queue, const brisk_error *failure);

@@ -119,6 +119,16 @@ static void report_vision(const startup_report *report) {
              format_size((double)tower->store_bytes).text);
 }
 
+static void report_speculation(const startup_report *report) {
+    const brisk_options *options = report->options;
+    if (options->max_draft_tokens == 0)
+        log_info("speculation: off (as asked)");
+    else
+        log_info("speculation: up to %d tokens a step, from text seen so far%s%s",
+                 options->max_draft_tokens, options->draft_model ? " and from " : "",
+                 options->draft_model ? options->draft_model : "");
+}
+
 static void report_disk(const startup_report *report) {
     double cap = (double)report->options->cache_dir_bytes;
     log_info("disk cache: %s holds %s of at most %s (about %.0f tokens)",
@@ -135,6 +145,7 @@ void report_startup(const startup_report *report) {
     report_context(report);
     if (!on_gpu || report->config->cpu_layers > 0)
         report_memory(report);
+    report_speculation(report);
     if (report->loaded->eyes)
         report_vision(report);
     if (report->disk)

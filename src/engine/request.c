@@ -82,6 +82,7 @@ static bool check_numbers(const brisk_request *given, brisk_error *error) {
         {"n_keep", given->keep_tokens, -1, INT32_MAX, "0 or more, or -1 for the whole prompt"},
         {"n_discard", given->discard_tokens, 0, INT32_MAX, "0 or more"},
         {"n_truncate", given->truncate_tokens, 0, INT32_MAX, "0 or more"},
+        {"speculative.n_max", given->max_draft_tokens, -1, INT32_MAX, "0 or more, or -1"},
         {"n_cache_reuse", given->min_moved_tokens, 0, INT32_MAX, "0 or more"},
     };
     for (size_t i = 0; i < COUNT_OF(ranges); i++)
@@ -157,6 +158,9 @@ static bool take_sampling(const request_rules *rules, checked_request *out, bris
         out->biases[i] = (token_bias){given->bias_tokens[i], given->bias_values[i]};
     for (size_t i = 0; i < ban_count; i++)
         out->biases[given->bias_count + i] = (token_bias){rules->end_tokens.ids[i], -INFINITY};
+    out->most_drafts = given->max_draft_tokens < 0
+                           ? rules->most_drafts
+                           : MIN(given->max_draft_tokens, rules->most_drafts);
     out->sampling = (sampler_settings){
         .biases = out->biases,
         .bias_count = given->bias_count + ban_count,

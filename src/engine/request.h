@@ -8,7 +8,8 @@
 typedef struct request_rules {
     const model *loaded;
     int32_t context_tokens;
-    bool slides; // by default
+    bool slides;         // by default
+    int32_t most_drafts; // in a step; 0 if speculation is off
     token_list end_tokens;
     picture_store *pictures; // NULL if the model cannot see
 } request_rules;
@@ -18,6 +19,7 @@ typedef struct checked_request {
     fitted_prompt prompt;
     prompt_pictures pictures;
     uint64_t cache_root;
+    int32_t most_drafts;
     const char **stops; // what given.stop points to, if the chat format has stop strings
     token_bias *biases;
     sampler_settings sampling;

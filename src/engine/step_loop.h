@@ -4,9 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "disk/disk_cache.h"
-#include "engine/generation.h"
-#include "engine/picture_encoder.h"
+#include "engine/stepper.h"
 
 typedef struct step_loop step_loop;
 
@@ -24,16 +22,8 @@ struct brisk_stream {
     bool retired;
 };
 
-typedef struct loop_setup {
-    const backend_class *class;
-    const model *loaded;
-    backend_config config;
-    tower_setup tower; // if the model has eyes
-    disk_cache *disk;  // or NULL
-} loop_setup;
-
 // Opens the backends on a new thread, and waits for the result.
-step_loop *step_loop_start(const loop_setup *setup, brisk_error *error);
+step_loop *step_loop_start(const step_setup *setup, brisk_error *error);
 // Every stream must have been cancelled or have ended.
 void step_loop_stop(step_loop *loop);
 const backend *step_loop_backend(const step_loop *loop);

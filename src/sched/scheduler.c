@@ -9,7 +9,7 @@
 enum {
     ADMISSION_LOOKAHEAD = 8, // waiting sequences tried when the first does not fit
     MAX_OVERTAKES = 16,      // after which the first holds up the rest until it fits
-    OLDEST_SHARE = 4,        // the oldest prompt is sure of 1 in this many of busy_prefill_rows
+    OLDEST_SHARE = 4,        // the oldest prompt is sure of 1 in this many of a busy step's rows
 };
 
 typedef TAILQ_HEAD(sequence_queue, sequence) sequence_queue;
@@ -32,6 +32,7 @@ struct scheduler {
     batch_span *spans;
     int32_t *output_rows;
     copy_list copies;
+    int32_t spare_outputs; // for drafts
 };
 
 scheduler *scheduler_new(const scheduler_config *config, cache *pool) {
@@ -45,6 +46,7 @@ scheduler *scheduler_new(const scheduler_config *config, cache *pool) {
     TAILQ_INIT(&self->running);
     self->step.members = calloc(config->max_running, sizeof(sequence *));
     self->step.outputs = calloc(config->max_running, sizeof(sequence *));
+    self->step.decoding = calloc(config->max_running, sizeof(sequence *));
     self->step.unready = calloc(config->max_running, sizeof(sequence *));
     self->inputs = calloc(config->max_rows, sizeof *self->inputs);
     self->prompts = calloc(config->max_running, sizeof(sequence *));
@@ -52,9 +54,9 @@ scheduler *scheduler_new(const scheduler_config *config, cache *pool) {
     self->spans = calloc(config->max_running, sizeof *self->spans);
     self->output_rows = calloc(config->max_running, sizeof *self->output_rows);
     self->copies.items = calloc(config->max_running, sizeof *self->copies.items);
-    if (self->slides && self->step.members && self->step.outputs && self->step.unready &&
-        self->inputs && self->prompts && self->tokens && self->spans && self->output_rows &&
-        self->copies.items)
+    if (self->slides && self->step.members && self->step.outputs && self->step.decoding &&
+        self->step.unready && self->inputs && self->prompts && self->tokens && self->spans &&
+        self->output_rows && self->copies.items)
         return self;
     scheduler_free(self);
     return NULL;
@@ -66,6 +68,7 @@ void scheduler_free(scheduler *self) {
     slider_free(self->slides);
     free(self->step.members);
     free(self->step.outputs);
+    free(self->step.decoding);
     free(self->step.unready);
     free(self->inputs);
     free(self->prompts);
@@ -106,7 +109,13 @@ void scheduler_resume(scheduler *self, sequence *line) {
     self->admission_due = true;
 }
 
+static void drop_drafts(scheduler *self, sequence *line) {
+    cache_take_back(self->pool, &line->table, line->table.length - line->draft_count);
+    line->draft_count = 0;
+}
+
 void scheduler_remove(scheduler *self, sequence *line) {
+    drop_drafts(self, line);
     if (line->state == SEQUENCE_WAITING) {
         TAILQ_REMOVE(&self->waiting, line, link);
         self->waiting_count--;
@@ -120,13 +129,19 @@ void scheduler_remove(scheduler *self, sequence *line) {
     self->admission_due = true;
 }
 
-void scheduler_append(scheduler *self, sequence *line, int32_t token) {
+bool scheduler_append(scheduler *self, sequence *line, int32_t token) {
+    bool accepted = line->draft_count > 0 && line->tokens[line->length] == token;
+    if (accepted)
+        line->draft_count--;
+    else
+        drop_drafts(self, line);
     if (line->length == line->capacity) {
         slider_cut(self->slides, line);
         self->admission_due = true;
     }
     line->tokens[line->length++] = token;
     line->recompute = false;
+    return accepted;
 }
 
 void scheduler_share(scheduler *self, const sequence *line) {
@@ -258,13 +273,24 @@ static void sort_shortest_first(sequence **lines, int32_t count) {
     }
 }
 
+// Goes by the prompt that is furthest along. Decoding never crowds prompts out.
+static int32_t allowed_rows(const scheduler *self, int32_t prompt_count, row_allowance allowance,
+                            int32_t doubling_position) {
+    int32_t furthest = 0, decoding = self->step.decoding_count;
+    for (int32_t i = 0; i < prompt_count; i++)
+        furthest = MAX(furthest, self->prompts[i]->table.length);
+    int64_t rows = allowance.at_start;
+    if (doubling_position > 0)
+        rows = rows * doubling_position / ((int64_t)doubling_position + furthest);
+    rows = MAX(rows - decoding, MAX(allowance.least, decoding));
+    return (int32_t)MIN(rows, self->config.max_rows - decoding);
+}
+
 // The shortest prompts go first, after a share for the oldest so that it cannot starve.
-static void give_prompt_rows(scheduler *self, int32_t prompt_count, int32_t decode_count,
-                             bool busy) {
-    int32_t busy_rows = self->config.busy_prefill_rows;
-    int32_t budget = self->config.max_rows - decode_count;
-    if (busy)
-        budget = MIN(budget, busy_rows);
+static void give_prompt_rows(scheduler *self, int32_t prompt_count, prefill_pace pace, bool busy) {
+    int32_t busy_rows = allowed_rows(self, prompt_count, pace.busy, pace.doubling_position);
+    int32_t budget =
+        busy ? busy_rows : allowed_rows(self, prompt_count, pace.idle, pace.doubling_position);
     budget -= give_rows(self, self->prompts[0], MIN(budget, DIV_UP(busy_rows, OLDEST_SHARE)));
     sort_shortest_first(self->prompts, prompt_count);
     bool one_completes = false;
@@ -277,6 +303,8 @@ static void give_prompt_rows(scheduler *self, int32_t prompt_count, int32_t deco
         budget -= give_rows(self, line, budget);
         one_completes |= rows_left(line) == 0;
     }
+    for (int32_t i = 0; i < prompt_count; i++)
+        self->step.prompt_rows += self->prompts[i]->step_rows;
     // A prompt's new pages may be the ones that a waiting sequence was short of.
     self->admission_due = true;
 }
@@ -287,11 +315,11 @@ static bool still_awaits(sequence *line) {
     return line->awaited_length > 0;
 }
 
-static void give_all_rows(scheduler *self) {
+static void give_all_rows(scheduler *self, prefill_pace pace) {
+    scheduler_step *step = &self->step;
     int32_t prompt_count = 0;
-    int32_t decode_count = 0;
     bool one_awaits = false; // its pages arrive between steps, so steps are kept short
-    self->copies.count = self->step.unready_count = 0;
+    self->copies.count = step->decoding_count = step->prompt_rows = step->unready_count = 0;
     sequence *line;
     TAILQ_FOREACH (line, &self->running, link) {
         line->step_rows = 0;
@@ -300,15 +328,43 @@ static void give_all_rows(scheduler *self) {
         if (still_awaits(line))
             one_awaits = true;
         else if (line->table.length < line->unready_length)
-            self->step.unready[self->step.unready_count++] = line;
-        else if (rows_left(line) == 1)
-            decode_count += give_rows(self, line, 1);
-        else
+            step->unready[step->unready_count++] = line;
+        else if (rows_left(line) > 1)
             self->prompts[prompt_count++] = line;
+        else if (give_rows(self, line, 1) > 0)
+            step->decoding[step->decoding_count++] = line;
     }
     if (prompt_count > 0)
-        give_prompt_rows(self, prompt_count, decode_count, decode_count > 0 || one_awaits);
+        give_prompt_rows(self, prompt_count, pace, step->decoding_count > 0 || one_awaits);
+    self->spare_outputs = prompt_count > 0 ? 0 : self->config.max_running - step->decoding_count;
 }
+
+const scheduler_step *scheduler_plan(scheduler *self, prefill_pace pace) {
+    ready_running(self);
+    if (self->admission_due)
+        admit_waiting(self);
+    preempt_until_fitting(self);
+    give_all_rows(self, pace);
+    return &self->step;
+}
+
+// A draft stops short of the sequence's capacity, so that accepting it never makes it slide.
+bool scheduler_add_draft(scheduler *self, sequence *line, int32_t token) {
+    int32_t length = line->table.length;
+    if (self->spare_outputs == 0 || length + 1 >= line->capacity)
+        return false;
+    const kv_run *last = &line->table.runs[line->table.run_count - 1];
+    if (last->first_slot + last->length == cache_page_tokens(self->pool) && spare_pages(self) < 1)
+        return false;
+    line->tokens[length] = token;
+    cache_append(self->pool, &line->table, line->tokens, length + 1, &self->copies);
+    line->draft_count++;
+    line->step_rows++;
+    self->spare_outputs--;
+    return true;
+}
+
+// ---- The batch ----
 
 static void add_inputs(scheduler *self, const sequence *line, int32_t position) {
     batch *work = &self->step.work;
@@ -320,7 +376,7 @@ static void add_inputs(scheduler *self, const sequence *line, int32_t position) 
     }
 }
 
-static void build_batch(scheduler *self) {
+void scheduler_build(scheduler *self) {
     batch *work = &self->step.work;
     *work = (batch){
         .tokens = self->tokens,
@@ -347,19 +403,9 @@ static void build_batch(scheduler *self) {
         };
         work->row_count += line->step_rows;
         line->computed_rows += line->step_rows;
-        if (rows_left(line) == 0) {
+        for (int32_t back = line->draft_count + 1; rows_left(line) <= 0 && back > 0; back--) {
             self->step.outputs[work->output_count] = line;
-            self->output_rows[work->output_count++] = work->row_count - 1;
+            self->output_rows[work->output_count++] = work->row_count - back;
         }
     }
-}
-
-const scheduler_step *scheduler_plan(scheduler *self) {
-    ready_running(self);
-    if (self->admission_due)
-        admit_waiting(self);
-    preempt_until_fitting(self);
-    give_all_rows(self);
-    build_batch(self);
-    return &self->step;
 }

@@ -45,6 +45,7 @@ typedef struct sequence {
     bool pinned;
     int64_t first_slid_at; // on the cache's clock
     int32_t step_rows;
+    int32_t draft_count; // guesses that follow its tokens, and that its table holds too
     int32_t times_overtaken;
 } sequence;
 

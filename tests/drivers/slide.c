@@ -31,7 +31,9 @@ static int32_t parse_number(const char *text) {
 
 static float *compute_last(feeder *self, brisk_error *error) {
     for (;;) {
-        const scheduler_step *step = scheduler_plan(self->queue);
+        const scheduler_step *step =
+            scheduler_plan(self->queue, (prefill_pace){.idle.least = MAX_ROWS});
+        scheduler_build(self->queue);
         float *logits = cpu_backend.submit(self->device, &step->work, error)
                             ? cpu_backend.wait(self->device, error)
                             : NULL;
@@ -87,7 +89,7 @@ static bool run(const plan *forward, char **argv, brisk_error *error) {
     cache *pool = cache_new(config.kv_pages, KV_PAGE_TOKENS);
     feeder self = {
         .device = cpu_backend.open(forward, &config, error),
-        .queue = scheduler_new(&(scheduler_config){MAX_ROWS, 1, MAX_ROWS, 1}, pool),
+        .queue = scheduler_new(&(scheduler_config){MAX_ROWS, 1, 1}, pool),
         .picker = sampler_new(forward->vocabulary_size),
         .resends = strcmp(argv[1], "reply") != 0,
         .scores = strcmp(argv[2], "score") == 0,

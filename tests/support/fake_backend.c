@@ -71,8 +71,10 @@ static bool fake_submit(backend *self, const batch *work, brisk_error *error) {
     fake.rows += work->row_count;
     int32_t output = 0;
     for (const batch_span *span = work->spans; output < work->output_count; span++)
-        if (work->output_rows[output] == span->first_row + span->row_count - 1)
-            write_logits(output++, span->position + span->row_count);
+        for (; output < work->output_count &&
+               work->output_rows[output] < span->first_row + span->row_count;
+             output++)
+            write_logits(output, span->position + work->output_rows[output] - span->first_row + 1);
     return true;
 }
 

@@ -10,7 +10,7 @@ static bool estimate(const plan *forward, const backend_config *config, backend_
                      brisk_error *error) {
     (void)forward;
     (void)error;
-    memory->widening = config->compact ? 0 : GIB;
+    *memory = (backend_memory){.widening = config->compact ? 0 : GIB};
     memory->weights = 4 * GIB + memory->widening;
     memory->scratch = (size_t)config->context_tokens * 1024;
     memory->kv_page = 16 * GIB / (TRAINED / KV_PAGE_TOKENS);

@@ -4,10 +4,11 @@
 #include "support/check.h"
 #include "support/fake_kv.h"
 
-enum { MAX_LINES = 400, MAX_RUNNING = 16, LONGEST = 2048 };
+enum { MAX_LINES = 400, MAX_RUNNING = 16, BUSY_ROWS = 32, LONGEST = 2048 };
 
 typedef struct world {
     scheduler_config config;
+    prefill_pace pace;
     cache *pool;
     scheduler *queue;
     fake_kv kv;
@@ -15,6 +16,7 @@ typedef struct world {
     sequence lines[MAX_LINES];
     int32_t line_count;
     int32_t last_rows;
+    uint64_t draft_seed; // 0 for no drafts
 } world;
 
 static world the_world;
@@ -22,16 +24,14 @@ static world the_world;
 static world *world_open(int32_t page_count, int32_t page_tokens, scheduler_config config) {
     world *self = &the_world;
     *self = (world){.config = config, .pool = cache_new(page_count, page_tokens), .alphabet = 1000};
+    self->pace = (prefill_pace){{.least = BUSY_ROWS}, {.least = config.max_rows}};
     self->queue = scheduler_new(&config, self->pool);
     fake_kv_init(&self->kv, page_count, page_tokens);
     return self;
 }
 
 static world *world_with_pages(int32_t page_count) {
-    scheduler_config config = {.max_rows = 128,
-                               .max_running = MAX_RUNNING,
-                               .busy_prefill_rows = 32,
-                               .min_shared_tokens = 4};
+    scheduler_config config = {.max_rows = 128, .max_running = MAX_RUNNING, .min_shared_tokens = 4};
     return world_open(page_count, 16, config);
 }
 
@@ -66,18 +66,32 @@ static sequence *submit_sharing(world *self, int32_t shared, int32_t length, int
     return submit(self, prompt, length, reply);
 }
 
+// With a small alphabet, random drafts are often right.
+static void add_drafts(world *self, const scheduler_step *step) {
+    for (int32_t i = 0; self->draft_seed && i < step->decoding_count; i++)
+        for (int32_t left = test_pick(&self->draft_seed, 0, 12); left > 0; left--)
+            scheduler_add_draft(self->queue, step->decoding[i],
+                                test_pick(&self->draft_seed, 0, self->alphabet - 1));
+}
+
 static void run_step(world *self) {
-    const scheduler_step *step = scheduler_plan(self->queue);
+    const scheduler_step *step = scheduler_plan(self->queue, self->pace);
+    add_drafts(self, step);
+    scheduler_build(self->queue);
     uint64_t hashes[MAX_RUNNING];
     assert_in_range(step->work.row_count, 1, self->config.max_rows);
     assert_in_range(step->work.span_count, 1, self->config.max_running);
     assert_in_range(step->work.copy_count, 0, self->config.max_running);
     assert_true(fake_kv_run(&self->kv, &step->work, hashes));
     self->last_rows = step->work.row_count;
+    const sequence *rejected = NULL;
     for (int32_t i = 0; i < step->work.output_count; i++) {
         sequence *line = step->outputs[i];
+        if (line == rejected)
+            continue;
         assert_int_equal(hashes[i], fake_kv_expected(line->tokens, line->length));
-        scheduler_append(self->queue, line, (int32_t)(hashes[i] % (uint64_t)self->alphabet));
+        if (!scheduler_append(self->queue, line, (int32_t)(hashes[i] % (uint64_t)self->alphabet)))
+            rejected = line;
         if (finished(line))
             scheduler_remove(self->queue, line);
     }
@@ -135,7 +149,7 @@ static void streams_flow_and_short_prompts_pass_a_long_one(void **state) {
     for (int32_t step = 0; step < 10; step++) {
         run_step(self);
         assert_int_equal(stream->length, 7 + step);
-        assert_int_equal(self->last_rows, 1 + self->config.busy_prefill_rows);
+        assert_int_equal(self->last_rows, 1 + BUSY_ROWS);
     }
     sequence *quick = submit_sharing(self, 0, 20, 1);
     run_step(self);
@@ -144,6 +158,19 @@ static void streams_flow_and_short_prompts_pass_a_long_one(void **state) {
     run_step(self);
     assert_int_equal(self->last_rows, self->config.max_rows);
     assert_false(finished(slow));
+    world_close(self);
+}
+
+static void rows_are_fewer_where_they_cost_more(void **state) {
+    (void)state;
+    world *self = world_with_pages(256);
+    self->pace = (prefill_pace){.idle = {100, 20}, .doubling_position = 100};
+    submit_sharing(self, 0, 2000, 1);
+    const int32_t expected[] = {100, 50, 40, 34, 30, 28, 26, 24, 23, 21, 21, 20, 20, 20};
+    for (size_t i = 0; i < COUNT_OF(expected); i++) {
+        run_step(self);
+        assert_int_equal(self->last_rows, expected[i]);
+    }
     world_close(self);
 }
 
@@ -208,10 +235,11 @@ static void submit_random(world *self, uint64_t *seed) {
 static void simulate(uint64_t seed) {
     scheduler_config config = {.max_running = test_pick(&seed, 1, MAX_RUNNING)};
     config.max_rows = config.max_running + test_pick(&seed, 1, 40);
-    config.busy_prefill_rows = test_pick(&seed, 1, 16);
     config.min_shared_tokens = test_pick(&seed, 1, 8);
     int32_t page_count = test_pick(&seed, 2, 40);
     world *self = world_open(page_count, test_pick(&seed, 1, 9), config);
+    self->pace.busy.least = test_pick(&seed, 1, 16);
+    self->draft_seed = seed % 2 * seed;
     self->alphabet = test_pick(&seed, 1, 4);
     submit_random(self, &seed);
     for (int turn = 0; turn < 300; turn++) {
@@ -236,7 +264,7 @@ static void simulate(uint64_t seed) {
     world_close(self);
 }
 
-static void random_arrivals_cancels_and_pauses_change_no_output(void **state) {
+static void random_arrivals_cancels_pauses_and_drafts_change_no_output(void **state) {
     (void)state;
     for (uint64_t seed = 1; seed <= 1500; seed++)
         simulate(seed);
@@ -248,10 +276,11 @@ int main(void) {
         cmocka_unit_test(a_cancelled_prompt_resumes_where_it_stopped),
         cmocka_unit_test(a_cold_prefix_is_computed_once),
         cmocka_unit_test(streams_flow_and_short_prompts_pass_a_long_one),
+        cmocka_unit_test(rows_are_fewer_where_they_cost_more),
         cmocka_unit_test(a_long_prompt_outlasts_endless_short_ones),
         cmocka_unit_test(a_short_prompt_passes_one_that_waits_for_pages),
         cmocka_unit_test(sequences_that_each_fill_the_pool_all_finish),
-        cmocka_unit_test(random_arrivals_cancels_and_pauses_change_no_output),
+        cmocka_unit_test(random_arrivals_cancels_pauses_and_drafts_change_no_output),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -31,8 +31,7 @@ static world the_world;
 static world *world_open(int32_t context, int32_t spare_pages, int32_t page_tokens) {
     world *self = &the_world;
     int32_t page_count = cache_most_pages(context, page_tokens) + spare_pages;
-    scheduler_config config = {
-        .max_rows = 48, .max_running = MAX_RUNNING, .busy_prefill_rows = 8, .min_shared_tokens = 4};
+    scheduler_config config = {.max_rows = 48, .max_running = MAX_RUNNING, .min_shared_tokens = 4};
     self->pool = cache_new(page_count, page_tokens);
     self->queue = scheduler_new(&config, self->pool);
     self->context = context;
@@ -101,7 +100,8 @@ static void append(world *self, client *owner, int32_t token) {
 }
 
 static void run_step(world *self) {
-    const scheduler_step *step = scheduler_plan(self->queue);
+    const scheduler_step *step = scheduler_plan(self->queue, (prefill_pace){{0, 8}, {0, 48}});
+    scheduler_build(self->queue);
     uint64_t hashes[MAX_RUNNING];
     if (step->work.row_count == 0)
         return;
@@ -169,6 +169,20 @@ static void moved_tokens_go_only_to_those_who_ask_and_share_the_salt(void **stat
     run_until_idle(self);
     assert_int_equal(salted->line.computed_rows, 180);
     assert_int_equal(strict->line.computed_rows, 160);
+    world_close(self);
+}
+
+static void a_prompt_is_found_among_many_later_ones(void **state) {
+    (void)state;
+    world *self = world_open(256, 400, 16);
+    submit_range(self, 0, 0, 240, exact);
+    for (int32_t other = 1; other <= 100; other++) {
+        run_until_idle(self);
+        submit_range(self, 10, 300 + 20 * other, 320 + 20 * other, exact);
+    }
+    client *cut = submit_range(self, 82, 134, 268, moving);
+    run_until_idle(self);
+    assert_int_equal(cut->line.computed_rows, 28);
     world_close(self);
 }
 
@@ -374,6 +388,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_prompt_with_a_stretch_cut_out_computes_only_what_is_new),
         cmocka_unit_test(moved_tokens_go_only_to_those_who_ask_and_share_the_salt),
+        cmocka_unit_test(a_prompt_is_found_among_many_later_ones),
         cmocka_unit_test(a_long_chat_computes_each_token_once),
         cmocka_unit_test(a_template_that_rewrites_the_last_turn_never_costs_the_history),
         cmocka_unit_test(a_prompt_is_still_cached_after_its_reply_has_slid),
