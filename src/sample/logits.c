@@ -1,53 +1,27 @@
-// Passes over logits, in the compilers' portable 16-byte vectors, which every target has.
+// Sums over a row are taken block by block, in doubles and in order.
 #include "sample/logits.h"
 
 #include <float.h>
 #include <math.h>
+#include <stdalign.h>
 #include <stdlib.h>
 
-enum { LANES = 4 };
-typedef float floats __attribute__((vector_size(LANES * sizeof(float))));
-typedef int32_t ints __attribute__((vector_size(LANES * sizeof(int32_t))));
+enum { VECTOR_BYTES = 64 }; // at the widest
 
-// A million tokens this far below the best weigh less than a float's rounding of it.
-#define NEGLIGIBLE_EXPONENT (-31.0F)
+// What the light blocks together may be taken to weigh, beside the best token's 1.
+#define MAX_EXCESS 0.5F
 
-ALWAYS_INLINE floats load(const float *values) {
-    floats vector;
-    memcpy(&vector, values, sizeof vector);
-    return vector;
+candidate logits_limit(float floor) {
+    return (candidate){.logit = MAX(floor, -FLT_MAX), .token = INT32_MAX};
 }
 
-ALWAYS_INLINE floats larger(floats a, floats b) {
-    ints a_wins = a > b;
-    return (floats)(((ints)a & a_wins) | ((ints)b & ~a_wins));
-}
-
-ALWAYS_INLINE float lane_sum(floats vector) {
-    return (vector[0] + vector[1]) + (vector[2] + vector[3]);
-}
-
-// exp(x) for x <= 0, as 2^n times a Taylor series of the remainder; 0 when negligible.
-ALWAYS_INLINE floats exponential(floats x) {
-    const float rounder = 0x1.8p23F; // adding it leaves the nearest integer in the low bits
-    floats shifted = x * (float)M_LOG2E + rounder;
-    floats rest = x - (shifted - rounder) * (float)M_LN2;
-    floats series = rest * (1.0F / 720) + 1.0F / 120;
-    series = series * rest + 1.0F / 24;
-    series = series * rest + 1.0F / 6;
-    series = series * rest + 0.5F;
-    series = series * rest + 1;
-    series = series * rest + 1;
-    ints power = (((ints)shifted + 127) & 0xFF) << 23;
-    return (floats)((ints)(series * (floats)power) & (x >= NEGLIGIBLE_EXPONENT));
-}
-
-bool logits_row_init(logits_row *row, int32_t size) {
-    *row = (logits_row){.size = size, .block_count = DIV_UP(size, LOGITS_BLOCK)};
+bool logits_row_init(logits_row *row, int32_t size, const logit_passes *passes) {
+    *row = (logits_row){.passes = passes, .size = size, .block_count = DIV_UP(size, LOGITS_BLOCK)};
     for (int i = 0; i < LOGITS_BLOCK; i++)
         row->last_block[i] = -INFINITY;
-    row->block_largest = calloc(row->block_count, sizeof *row->block_largest);
-    row->block_masses = calloc(row->block_count, sizeof *row->block_masses);
+    size_t padded_count = ROUND_UP(row->block_count, LOGITS_BLOCK);
+    row->block_largest = calloc(padded_count, sizeof *row->block_largest);
+    row->block_masses = calloc(padded_count, sizeof *row->block_masses);
     return row->block_largest && row->block_masses;
 }
 
@@ -60,32 +34,26 @@ static const float *block_values(const logits_row *row, int32_t block) {
     return block == row->block_count - 1 ? row->last_block : row->values + block * LOGITS_BLOCK;
 }
 
-bool logits_scan(logits_row *row, const float *values) {
-    int32_t last_start = (row->block_count - 1) * LOGITS_BLOCK;
-    memcpy(row->last_block, values + last_start, (row->size - last_start) * sizeof *values);
-    row->values = values;
+static float largest_of(const float *values, int32_t count) {
     float largest = -INFINITY;
-    floats total = {0}; // comparisons lose a NaN, but a sum keeps it
-    for (int32_t block = 0; block < row->block_count; block++) {
-        const float *next = block_values(row, block);
-        floats top = load(next);
-        for (int i = 0; i < LOGITS_BLOCK; i += 4 * LANES) {
-            floats a = load(next + i), b = load(next + i + LANES);
-            floats c = load(next + i + 2 * LANES), d = load(next + i + 3 * LANES);
-            top = larger(top, larger(larger(a, b), larger(c, d)));
-            total += (a + b) + (c + d);
-        }
-        row->block_largest[block] = MAX(MAX(top[0], top[1]), MAX(top[2], top[3]));
-        largest = MAX(largest, row->block_largest[block]);
-    }
-    row->largest = largest;
-    if (!isnan(lane_sum(total)))
-        return largest < INFINITY;
-    // Huge finite logits can also overflow the sum into NaN.
-    for (int32_t token = 0; token < row->size; token++)
-        if (!(values[token] < INFINITY))
+    for (int32_t i = 0; i < count; i++)
+        largest = MAX(largest, values[i]);
+    return largest;
+}
+
+bool logits_scan(logits_row *row, const float *values) {
+    int32_t last = row->block_count - 1;
+    int32_t last_start = last * LOGITS_BLOCK;
+    bool clean = row->passes->scan(values, last, row->block_largest);
+    memcpy(row->last_block, values + last_start, (row->size - last_start) * sizeof *values);
+    clean &= row->passes->scan(row->last_block, 1, row->block_largest + last);
+    row->values = values;
+    row->largest = largest_of(row->block_largest, row->block_count);
+    // Huge finite logits can also overflow the scan's sum into NaN.
+    for (int32_t token = 0; !clean && token < row->size; token++)
+        if (isnan(values[token]))
             return false;
-    return true;
+    return row->largest < INFINITY;
 }
 
 int32_t logits_best(const logits_row *row) {
@@ -98,44 +66,105 @@ int32_t logits_best(const logits_row *row) {
     return token;
 }
 
-int32_t logits_gather(const logits_row *row, float floor, candidate *out) {
-    floor = MAX(floor, -FLT_MAX);
+static bool may_reach(const logits_row *row, int32_t block, candidate limit) {
+    return ranks_before((candidate){row->block_largest[block], block * LOGITS_BLOCK}, limit);
+}
+
+int32_t logits_gather(const logits_row *row, candidate limit, candidate *out) {
     int32_t count = 0;
     for (int32_t block = 0; block < row->block_count; block++) {
-        if (row->block_largest[block] < floor)
+        if (!may_reach(row, block, limit))
             continue;
         const float *values = block_values(row, block);
-        for (int32_t i = 0; i < LOGITS_BLOCK; i++)
-            if (values[i] >= floor)
-                out[count++] = (candidate){.logit = values[i], .token = block * LOGITS_BLOCK + i};
+        for (int32_t i = 0; i < LOGITS_BLOCK; i++) {
+            candidate item = {.logit = values[i], .token = block * LOGITS_BLOCK + i};
+            if (item.logit >= limit.logit && ranks_before(item, limit))
+                out[count++] = item;
+        }
     }
     return count;
 }
 
-double logits_mass(logits_row *row, float scale) {
+// ---- Weights ----
+
+// Tokens that tie with the limit count only if they come before it.
+typedef struct weighing {
+    float scale;
+    candidate limit;
+    float later_floor; // for the blocks after the limit's
+} weighing;
+
+static weighing weighing_of(candidate limit, float scale) {
+    return (weighing){scale, limit, nextafterf(limit.logit, INFINITY)};
+}
+
+static float weigh_block(const logits_row *row, int32_t block, const weighing *rule,
+                         float *weights) {
+    const float *values = block_values(row, block);
+    int32_t place = rule->limit.token - block * LOGITS_BLOCK;
+    float floor = place > 0 ? rule->limit.logit : rule->later_floor;
+    if (place > 0 && place < LOGITS_BLOCK) {
+        for (int32_t i = 0; i < LOGITS_BLOCK; i++)
+            weights[i] = i >= place && values[i] == floor ? -INFINITY : values[i];
+        values = weights;
+    }
+    return row->passes->weigh(values, row->largest, rule->scale, floor, weights);
+}
+
+float logits_weight(const logits_row *row, int32_t token) {
+    alignas(VECTOR_BYTES) float weights[LOGITS_BLOCK];
+    row->passes->weigh(block_values(row, token / LOGITS_BLOCK), row->largest, 1, -FLT_MAX, weights);
+    return weights[token % LOGITS_BLOCK];
+}
+
+double logits_mass(const logits_row *row, candidate limit) {
+    weighing rule = weighing_of(limit, 1);
+    alignas(VECTOR_BYTES) float weights[LOGITS_BLOCK];
+    double total = 0;
+    for (int32_t block = 0; block < row->block_count; block++)
+        if (may_reach(row, block, limit))
+            total += weigh_block(row, block, &rule, weights);
+    return total;
+}
+
+// Sets the blocks' masses, and returns their sum. Those that cannot weigh more than `light` are
+// given the most that they could.
+static double share_out(logits_row *row, const weighing *rule, float light) {
+    for (int32_t first = 0; first < row->block_count; first += LOGITS_BLOCK)
+        row->passes->weigh(row->block_largest + first, row->largest, rule->scale, rule->limit.logit,
+                           row->block_masses + first);
+    alignas(VECTOR_BYTES) float weights[LOGITS_BLOCK];
     double total = 0;
     for (int32_t block = 0; block < row->block_count; block++) {
-        const float *values = block_values(row, block);
-        floats sum = {0};
-        if ((row->block_largest[block] - row->largest) * scale >= NEGLIGIBLE_EXPONENT)
-            for (int i = 0; i < LOGITS_BLOCK; i += LANES)
-                sum += exponential((load(values + i) - row->largest) * scale);
-        row->block_masses[block] = lane_sum(sum);
-        total += row->block_masses[block];
+        float most = row->block_masses[block] * LOGITS_BLOCK;
+        float mass = most > light ? weigh_block(row, block, rule, weights) : most;
+        row->block_masses[block] = mass;
+        total += mass;
     }
     return total;
 }
 
-int32_t logits_draw(logits_row *row, float scale, double fraction) {
-    double left = fraction * logits_mass(row, scale);
+static int32_t draw(logits_row *row, candidate limit, float scale, double fraction, float light) {
+    weighing rule = weighing_of(limit, scale);
+    double left = fraction * share_out(row, &rule, light);
     int32_t block = 0;
     while (block < row->block_count - 1 && left >= row->block_masses[block])
         left -= row->block_masses[block++];
-    const float *values = block_values(row, block);
+    alignas(VECTOR_BYTES) float weights[LOGITS_BLOCK];
+    weigh_block(row, block, &rule, weights);
     for (int i = 0; i < LOGITS_BLOCK; i++) {
-        left -= expf((values[i] - row->largest) * scale);
+        left -= weights[i];
         if (left < 0)
             return block * LOGITS_BLOCK + i;
     }
-    return logits_best(row); // the draw fell into the sums' rounding
+    return LOGITS_MISSED;
+}
+
+int32_t logits_draw(logits_row *row, candidate limit, float scale, double fraction) {
+    int32_t token = draw(row, limit, scale, fraction, 0);
+    return token == LOGITS_MISSED ? logits_best(row) : token; // it fell into the sums' rounding
+}
+
+int32_t logits_try_draw(logits_row *row, candidate limit, float scale, double fraction) {
+    return draw(row, limit, scale, fraction, MAX_EXCESS / (float)row->block_count);
 }

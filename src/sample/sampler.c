@@ -1,11 +1,12 @@
-// The sampling chain. Cuts are made by selection among the few tokens that can pass them, so
-// the vocabulary is never sorted.
+// The sampling chain, which never sorts the vocabulary. Top-k selects among the few tokens that can
+// pass it. Without top-k nothing is even listed: a token is drawn, and then checked against top-p.
 #include "sample/sampler.h"
 
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/cpu_features.h"
 #include "base/mix.h"
 #include "sample/logits.h"
 
@@ -28,14 +29,18 @@ struct sampler {
 };
 
 sampler *sampler_new(int32_t vocabulary_size) {
+    return sampler_new_for(vocabulary_size, cpu_features());
+}
+
+sampler *sampler_new_for(int32_t vocabulary_size, unsigned features) {
     sampler *self = calloc(1, sizeof *self);
     if (!self)
         return NULL;
     self->candidates = calloc(vocabulary_size, sizeof *self->candidates);
     self->edits = calloc(vocabulary_size, sizeof *self->edits);
     self->edit_numbers = calloc(vocabulary_size, sizeof *self->edit_numbers);
-    if (logits_row_init(&self->row, vocabulary_size) && self->candidates && self->edits &&
-        self->edit_numbers)
+    if (logits_row_init(&self->row, vocabulary_size, logit_passes_for(features)) &&
+        self->candidates && self->edits && self->edit_numbers)
         return self;
     sampler_free(self);
     return NULL;
@@ -103,11 +108,7 @@ static void restore_logits(sampler *self, float *logits) {
     }
 }
 
-// ---- Cuts ----
-
-static bool ranks_before(candidate a, candidate b) {
-    return a.logit > b.logit || (a.logit == b.logit && a.token < b.token);
-}
+// ---- With top-k ----
 
 static void swap(candidate *a, candidate *b) {
     candidate first = *a;
@@ -151,17 +152,24 @@ static int32_t select_count(candidate *items, int32_t count, int32_t wanted) {
     return select_best(items, count, wanted);
 }
 
-// The k best tokens are no worse than the k-th best of the blocks' largest logits.
-static int32_t gather_top_k(sampler *self, int32_t k) {
+// The k best tokens are no worse than the k-th best of the blocks' largest logits. With fewer
+// blocks than that, the worst of them is still a good guess.
+static candidate guess_top_k_limit(sampler *self, int32_t k) {
     const logits_row *row = &self->row;
     candidate *items = self->candidates;
-    float floor = -INFINITY;
-    if (k <= row->block_count) {
-        for (int32_t block = 0; block < row->block_count; block++)
-            items[block] = (candidate){.logit = row->block_largest[block], .token = block};
-        floor = items[select_count(items, row->block_count, k) - 1].logit;
-    }
-    return select_count(items, logits_gather(row, floor, items), k);
+    for (int32_t block = 0; block < row->block_count; block++)
+        items[block] = (candidate){.logit = row->block_largest[block], .token = block};
+    candidate worst = items[select_count(items, row->block_count, MIN(k, row->block_count)) - 1];
+    if (worst.logit == -INFINITY)
+        return logits_limit(-INFINITY);
+    return (candidate){.logit = worst.logit, .token = (worst.token + 1) * LOGITS_BLOCK};
+}
+
+static int32_t gather_top_k(sampler *self, int32_t k) {
+    int32_t count = logits_gather(&self->row, guess_top_k_limit(self, k), self->candidates);
+    if (count < k)
+        count = logits_gather(&self->row, logits_limit(-INFINITY), self->candidates);
+    return select_count(self->candidates, count, k);
 }
 
 // Sets the candidates' weights to their unnormalised probabilities, and returns the sum.
@@ -175,30 +183,17 @@ static double weigh(sampler *self, int32_t count, float scale) {
     return total;
 }
 
-static bool has_top_k(const sampler *self, const sampler_settings *settings) {
-    return settings->top_k > 0 && settings->top_k < self->row.size;
+static float min_p_floor(const logits_row *row, const sampler_settings *settings) {
+    return row->largest + logf(settings->min_p);
 }
 
 // Leaves the tokens that pass top-k, top-p and min-p in candidates, and returns how many.
 static int32_t apply_cuts(sampler *self, const sampler_settings *settings) {
-    logits_row *row = &self->row;
     candidate *items = self->candidates;
-    float floor = row->largest + logf(settings->min_p);
-    int32_t count;
-    if (has_top_k(self, settings)) {
-        count = gather_top_k(self, settings->top_k);
-        if (settings->top_p < 1)
-            count = select_best(items, count, settings->top_p * weigh(self, count, 1));
-    } else if (settings->top_p < 1) {
-        // Tokens lighter than this cannot, all together, make up what top-p leaves out.
-        double mass = logits_mass(row, 1);
-        double lightest = MIN((1 - settings->top_p) * mass / row->size, 1);
-        count = logits_gather(row, MAX(floor, row->largest + (float)log(lightest)), items);
-        weigh(self, count, 1);
-        count = select_best(items, count, settings->top_p * mass);
-    } else {
-        count = logits_gather(row, floor, items);
-    }
+    int32_t count = gather_top_k(self, settings->top_k);
+    if (settings->top_p < 1)
+        count = select_best(items, count, settings->top_p * weigh(self, count, 1));
+    float floor = min_p_floor(&self->row, settings);
     int32_t kept = 0;
     for (int32_t i = 0; i < count; i++)
         if (items[i].logit >= floor)
@@ -206,7 +201,58 @@ static int32_t apply_cuts(sampler *self, const sampler_settings *settings) {
     return kept;
 }
 
-// ---- The draw ----
+// A backend draws from the likeliest down, and a seed should give the same token here.
+static void order_few(candidate *items, int32_t count) {
+    for (int32_t sorted = 1; count <= PICK_MAX_TOP_K && sorted < count; sorted++)
+        for (int32_t i = sorted; i > 0 && ranks_before(items[i], items[i - 1]); i--)
+            swap(&items[i], &items[i - 1]);
+}
+
+static int32_t draw_from_top_k(sampler *self, const sampler_settings *settings, double fraction) {
+    int32_t count = apply_cuts(self, settings);
+    order_few(self->candidates, count);
+    double left = fraction * weigh(self, count, 1 / settings->temperature);
+    for (int32_t i = 0; i < count; i++) {
+        left -= self->candidates[i].weight;
+        if (left < 0)
+            return self->candidates[i].token;
+    }
+    return logits_best(&self->row); // the draw fell into the sum's rounding
+}
+
+// ---- Without top-k ----
+
+// A token passes if the better ones fall short of top-p. *whole_mass is 0 until it is needed.
+static bool passes_top_p(const logits_row *row, candidate drawn, float top_p, double *whole_mass) {
+    double better = logits_mass(row, drawn);
+    // Most that are drawn would pass even if no worse token existed.
+    if (better == 0 || better < top_p * (better + logits_weight(row, drawn.token)))
+        return true;
+    if (*whole_mass == 0)
+        *whole_mass = logits_mass(row, logits_limit(-INFINITY));
+    return better < top_p * *whole_mass;
+}
+
+// Every draw is among tokens that include all that pass, so the first to pass has the right odds.
+// One that fails rules out all worse ones too, which on average halves the mass left to draw from.
+static int32_t draw_until_passed(logits_row *row, const sampler_settings *settings, uint64_t stream,
+                                 int32_t position) {
+    candidate limit = logits_limit(min_p_floor(row, settings));
+    float scale = 1 / settings->temperature;
+    double whole_mass = 0;
+    int32_t token = logits_try_draw(row, limit, scale, mix_fraction(stream, position));
+    uint64_t retries = mix_hash(stream, (uint64_t)position);
+    for (int32_t retry = 0;; retry++) {
+        if (token != LOGITS_MISSED) {
+            limit = (candidate){.logit = row->values[token], .token = token};
+            if (settings->top_p >= 1 || passes_top_p(row, limit, settings->top_p, &whole_mass))
+                return token;
+        }
+        token = logits_draw(row, limit, scale, mix_fraction(retries, retry));
+    }
+}
+
+// ---- The choice ----
 
 static uint64_t random_stream(uint64_t seed, const sampler_history *history) {
     return mix_hash(mix_hash(0, seed), (uint64_t)history->choice);
@@ -220,28 +266,14 @@ static bool is_greedy(const sampler_settings *settings) {
     return settings->temperature < GREEDY_TEMPERATURE || settings->top_k == 1;
 }
 
-// A backend draws from the likeliest down, and a seed should give the same token here.
-static void order_few(candidate *items, int32_t count) {
-    for (int32_t sorted = 1; count <= PICK_MAX_TOP_K && sorted < count; sorted++)
-        for (int32_t i = sorted; i > 0 && ranks_before(items[i], items[i - 1]); i--)
-            swap(&items[i], &items[i - 1]);
-}
-
-static int32_t draw(sampler *self, const sampler_settings *settings, double fraction) {
+static int32_t draw(sampler *self, const sampler_settings *settings,
+                    const sampler_history *history) {
     if (is_greedy(settings))
         return logits_best(&self->row);
-    float scale = 1 / settings->temperature;
-    if (!has_top_k(self, settings) && settings->top_p >= 1 && settings->min_p <= 0)
-        return logits_draw(&self->row, scale, fraction);
-    int32_t count = apply_cuts(self, settings);
-    order_few(self->candidates, count);
-    double left = fraction * weigh(self, count, scale);
-    for (int32_t i = 0; i < count; i++) {
-        left -= self->candidates[i].weight;
-        if (left < 0)
-            return self->candidates[i].token;
-    }
-    return logits_best(&self->row); // the draw fell into the sum's rounding
+    uint64_t stream = random_stream(settings->seed, history);
+    if (settings->top_k > 0 && settings->top_k < self->row.size)
+        return draw_from_top_k(self, settings, mix_fraction(stream, reply_position(history)));
+    return draw_until_passed(&self->row, settings, stream, reply_position(history));
 }
 
 bool sampler_pick(sampler *self, const sampler_settings *settings, const sampler_history *history,
@@ -250,9 +282,7 @@ bool sampler_pick(sampler *self, const sampler_settings *settings, const sampler
     bool sound = logits_scan(&self->row, logits);
     bool possible = sound && self->row.largest > -INFINITY;
     if (possible)
-        *token =
-            draw(self, settings,
-                 mix_fraction(random_stream(settings->seed, history), reply_position(history)));
+        *token = draw(self, settings, history);
     restore_logits(self, logits);
     if (possible)
         return true;
@@ -291,7 +321,7 @@ void sampler_logprobs(sampler *self, const float *logits, int32_t token, int32_t
                       token_logprobs *out) {
     logits_row *row = &self->row;
     logits_scan(row, logits);
-    float log_mass = (float)log(logits_mass(row, 1));
+    float log_mass = (float)log(logits_mass(row, logits_limit(-INFINITY)));
     out->chosen = logits[token] - row->largest - log_mass;
     out->top_count = top_count > 0 ? gather_top_k(self, top_count) : 0;
     for (int32_t i = 0; i < out->top_count; i++) {

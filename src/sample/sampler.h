@@ -41,6 +41,8 @@ typedef struct token_logprobs {
 } token_logprobs;
 
 sampler *sampler_new(int32_t vocabulary_size);
+// The same, using only these bits of cpu_features. They never change a choice.
+sampler *sampler_new_for(int32_t vocabulary_size, unsigned features);
 void sampler_free(sampler *self);
 
 // Edits logits while it works, and puts them back.

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/cpu_features.h"
 #include "sample/sampler.h"
 #include "support/check.h"
 
@@ -17,15 +18,20 @@ static int by_logit(const void *left, const void *right) {
     return logits[a] == logits[b] ? a - b : logits[a] > logits[b] ? -1 : 1;
 }
 
+static void rank_logits(void) {
+    for (int32_t i = 0; i < SIZE; i++)
+        order[i] = i;
+    qsort(order, SIZE, sizeof *order, by_logit);
+}
+
 // A few dozen likely tokens over a long tail, with ties and a banned token.
 static void make_logits(uint64_t seed) {
     for (int32_t i = 0; i < SIZE; i++) {
         float lift = test_random(&seed) % 40 == 0 || i == SIZE - 1 ? 6 : 0;
         logits[i] = roundf(test_random_float(&seed) * 16) / 8 + lift;
-        order[i] = i;
     }
     logits[seed % SIZE] = -INFINITY;
-    qsort(order, SIZE, sizeof *order, by_logit);
+    rank_logits();
 }
 
 static double mass_of_best(int32_t count, double temperature) {
@@ -74,6 +80,19 @@ static void assert_follows(const int *seen, const double *expected) {
     assert_true(statistic < classes + 5 * sqrt(2.0 * classes));
 }
 
+static void assert_draws_follow(sampler *picker, sampler_settings settings) {
+    double expected[SIZE];
+    expected_distribution(&settings, expected);
+    int seen[SIZE] = {0};
+    // Small neighbouring seeds, choices and positions must all give independent draws.
+    for (int32_t draw = 0; draw < DRAWS; draw++) {
+        settings.seed = (uint64_t)(draw / 1000);
+        sampler_history history = {.choice = draw / 100 % 10, .length = draw % 100};
+        seen[pick(picker, &settings, history)]++;
+    }
+    assert_follows(seen, expected);
+}
+
 static void draws_follow_the_distribution(void **state) {
     const struct {
         int32_t top_k;
@@ -90,17 +109,69 @@ static void draws_follow_the_distribution(void **state) {
         settings.top_p = cases[i].top_p;
         settings.min_p = cases[i].min_p;
         settings.temperature = cases[i].temperature;
-        double expected[SIZE];
-        expected_distribution(&settings, expected);
-        int seen[SIZE] = {0};
-        // Small neighbouring seeds, choices and positions must all give independent draws.
-        for (int32_t draw = 0; draw < DRAWS; draw++) {
-            settings.seed = (uint64_t)(draw / 1000);
-            sampler_history history = {.choice = draw / 100 % 10, .length = draw % 100};
-            seen[pick(*state, &settings, history)]++;
-        }
-        assert_follows(seen, expected);
+        assert_draws_follow(*state, settings);
     }
+}
+
+// The tail's blocks are just light enough to go unweighed, and together hold a sixth of the mass.
+static void a_light_tail_gets_its_exact_share(void **state) {
+    uint64_t seed = 1;
+    for (int32_t i = 0; i < SIZE; i++)
+        logits[i] = i == 700 ? 0 : -9.1F + test_random_float(&seed);
+    rank_logits();
+    sampler_settings settings = plain;
+    assert_draws_follow(*state, settings);
+    settings.top_p = 0.9F;
+    assert_draws_follow(*state, settings);
+}
+
+static void cuts_through_equal_logits_keep_the_lowest_tokens(void **state) {
+    memset(logits, 0, sizeof logits);
+    rank_logits();
+    sampler_settings settings = plain;
+    settings.top_p = 0.1003F; // ends within the second block
+    assert_draws_follow(*state, settings);
+    settings.top_p = 1;
+    settings.top_k = 7;
+    assert_draws_follow(*state, settings);
+}
+
+// Logprobs show the last bit of a sum, which a token seldom would.
+static void assert_same_choice(sampler *a, sampler *b, const sampler_settings *settings,
+                               float *row) {
+    sampler *pickers[] = {a, b};
+    int32_t tokens[2];
+    token_logprobs odds[2];
+    for (int i = 0; i < 2; i++) {
+        assert_true(
+            sampler_pick(pickers[i], settings, &(sampler_history){0}, row, &tokens[i], NULL));
+        sampler_logprobs(pickers[i], row, tokens[i], 1, &odds[i]);
+    }
+    assert_int_equal(tokens[0], tokens[1]);
+    assert_true(odds[0].top_logprobs[0] == odds[1].top_logprobs[0]);
+}
+
+static void every_width_of_vector_gives_the_same_choice(void **state) {
+    (void)state;
+    enum { WIDE = 20011 }; // more than one block of blocks
+    static float row[WIDE];
+    sampler *portable = sampler_new_for(WIDE, 0);
+    sampler *wider[] = {sampler_new_for(WIDE, cpu_features() & CPU_AVX2), sampler_new(WIDE)};
+    sampler_settings settings = plain;
+    for (uint64_t seed = 1, noise = 1; seed <= 120; seed++) {
+        for (int32_t i = 0; i < WIDE; i++)
+            row[i] = test_random_float(&noise) * (float)(seed % 5);
+        row[test_random(&noise) % WIDE] += (float)(seed % 23);
+        settings.seed = seed;
+        settings.top_k = seed % 7 ? 0 : 40;
+        settings.top_p = seed % 3 ? 0.95F : 0.3F;
+        settings.temperature = seed % 2 ? 0.8F : 1.5F;
+        for (size_t i = 0; i < COUNT_OF(wider); i++)
+            assert_same_choice(portable, wider[i], &settings, row);
+    }
+    sampler_free(portable);
+    for (size_t i = 0; i < COUNT_OF(wider); i++)
+        sampler_free(wider[i]);
 }
 
 static void a_draw_depends_on_the_output_position_and_not_on_the_prompt(void **state) {
@@ -212,6 +283,9 @@ static int tear_down(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(draws_follow_the_distribution),
+        cmocka_unit_test(a_light_tail_gets_its_exact_share),
+        cmocka_unit_test(cuts_through_equal_logits_keep_the_lowest_tokens),
+        cmocka_unit_test(every_width_of_vector_gives_the_same_choice),
         cmocka_unit_test(a_draw_depends_on_the_output_position_and_not_on_the_prompt),
         cmocka_unit_test(greedy_takes_the_lowest_of_the_best),
         cmocka_unit_test(biases_and_penalties_apply_in_order),
