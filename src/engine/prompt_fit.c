@@ -18,6 +18,7 @@ typedef struct fitting {
     const model *loaded;
     const brisk_request *given;
     const prompt_pictures *pictures;
+    const token_reuse *reuse;
     int32_t context;
     size_t whole_count; // of the prompt as it was sent
     fitted_prompt *out;
@@ -28,7 +29,7 @@ typedef struct fitting {
 
 static bool encode_chat(const fitting *job, const brisk_chat *chat, token_list *out) {
     out->count = 0;
-    return prompt_pictures_encode(job->pictures, job->loaded, chat, out, job->error);
+    return prompt_pictures_encode(job->pictures, job->loaded, chat, job->reuse, out, job->error);
 }
 
 static bool encode_whole(const fitting *job) {
@@ -37,9 +38,9 @@ static bool encode_whole(const fitting *job) {
     if (given->chat)
         return encode_chat(job, given->chat, out);
     if (given->text)
-        return tokenizer_encode(job->loaded->vocabulary, given->text, given->text_length,
-                                BRISK_TOKENIZE_ADD_BOS | BRISK_TOKENIZE_PARSE_CONTROL, out,
-                                job->error);
+        return tokenizer_encode_reusing(job->loaded->vocabulary, given->text, given->text_length,
+                                        BRISK_TOKENIZE_ADD_BOS | BRISK_TOKENIZE_PARSE_CONTROL,
+                                        job->reuse, out, job->error);
     if (!given->tokens || given->token_count == 0)
         return true;
     if (!ARRAY_RESERVE(out->ids, out->capacity, given->token_count))
@@ -204,7 +205,9 @@ static bool opens_a_chat(const brisk_request *given) {
 bool prompt_fit(const model *loaded, int32_t context, const brisk_request *given,
                 const prompt_pictures *pictures, fitted_prompt *out, brisk_error *error) {
     *out = (fitted_prompt){0};
-    fitting job = {loaded, given, pictures, context, 0, out, error};
+    token_reuse reuse = {given->cache_salt};
+    fitting job = {loaded,  given, pictures, given->recompute ? NULL : &reuse,
+                   context, 0,     out,      error};
     const char *field = given->chat ? "messages" : "prompt";
     if ((given->chat != NULL) + (given->text != NULL) + (given->tokens != NULL) > 1)
         return error_field(error, "prompt", "set only one of chat, text and tokens");

@@ -103,7 +103,8 @@ static void number_tokens(const prompt_pictures *self, const brisk_chat *chat, i
 }
 
 bool prompt_pictures_encode(const prompt_pictures *self, const model *loaded,
-                            const brisk_chat *chat, token_list *out, brisk_error *error) {
+                            const brisk_chat *chat, const token_reuse *reuse, token_list *out,
+                            brisk_error *error) {
     prompt rendered = {0}, expanded = {0};
     size_t first = out->count;
     bool has_images = next_image(&(image_cursor){chat});
@@ -113,7 +114,7 @@ bool prompt_pictures_encode(const prompt_pictures *self, const model *loaded,
                            "the chat template does not show each image once; put images in the "
                            "user's messages, or choose another template");
     done = done && tokenizer_encode_prompt(loaded->vocabulary, has_images ? &expanded : &rendered,
-                                           out, error);
+                                           reuse, out, error);
     if (done && has_images)
         number_tokens(self, chat, out->ids + first);
     prompt_free(&rendered);

@@ -27,7 +27,8 @@ void prompt_pictures_free(prompt_pictures *self);
 // Appends the tokens of that chat, or of some of its messages. Until prompt_pictures_place, those
 // of an image only give its number.
 bool prompt_pictures_encode(const prompt_pictures *self, const model *loaded,
-                            const brisk_chat *chat, token_list *out, brisk_error *error);
+                            const brisk_chat *chat, const token_reuse *reuse, token_list *out,
+                            brisk_error *error);
 // Settles on these tokens as the prompt.
 bool prompt_pictures_place(prompt_pictures *self, token_list *tokens, brisk_error *error);
 

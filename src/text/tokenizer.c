@@ -3,6 +3,8 @@
 
 #include "text/tokenizer/parts.h"
 
+enum { MEMO_BYTES = 32 << 20 }; // about three million tokens of prose
+
 // A token that is looked for in normalized text is normalized itself.
 static bool insert_added(tokenizer *out, token_entry entry, int32_t token,
                          normalize_scratch *scratch) {
@@ -32,6 +34,12 @@ bool tokenizer_assemble(tokenizer *out, token_draft *draft, brisk_error *error) 
     return token_table_build(&out->table, draft->alphabet, draft->entries, draft->count, error);
 }
 
+static bool prepare_memo(tokenizer *out, brisk_error *error) {
+    seam_set_init(&out->seams, &out->words, &out->rules, &out->table);
+    out->memo = token_memo_new(MEMO_BYTES);
+    return out->memo || error_no_memory(error);
+}
+
 tokenizer *tokenizer_open(const store *files, brisk_error *error) {
     tokenizer *vocabulary = calloc(1, sizeof *vocabulary);
     if (!vocabulary) {
@@ -39,8 +47,10 @@ tokenizer *tokenizer_open(const store *files, brisk_error *error) {
         return NULL;
     }
     vocabulary->bos = vocabulary->eos = vocabulary->rules.unknown = -1;
-    if (store_format_of(files) == STORE_GGUF ? tokenizer_read_gguf(vocabulary, files, error)
-                                             : tokenizer_read_folder(vocabulary, files, error))
+    bool read = store_format_of(files) == STORE_GGUF
+                    ? tokenizer_read_gguf(vocabulary, files, error)
+                    : tokenizer_read_folder(vocabulary, files, error);
+    if (read && prepare_memo(vocabulary, error))
         return vocabulary;
     tokenizer_close(vocabulary);
     return NULL;
@@ -51,10 +61,15 @@ void tokenizer_close(tokenizer *vocabulary) {
         return;
     added_set_free(&vocabulary->added);
     added_set_free(&vocabulary->normalized_added);
+    token_memo_free(vocabulary->memo);
     splitter_free(&vocabulary->words);
     token_table_free(&vocabulary->table);
     free(vocabulary->pipeline);
     free(vocabulary);
+}
+
+uint64_t tokenizer_recalled_tokens(const tokenizer *vocabulary) {
+    return token_memo_recalled_tokens(vocabulary->memo);
 }
 
 static bool has_token(const tokenizer *vocabulary, int32_t token) {

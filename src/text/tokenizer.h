@@ -1,4 +1,4 @@
-// Text to token ids and back. A tokenizer is immutable, so any number of threads may share it.
+// Text to token ids and back. Any number of threads may share a tokenizer.
 #pragma once
 
 #include "store/gguf_writer.h"
@@ -16,6 +16,12 @@ typedef struct token_list {
     size_t capacity;
 } token_list;
 
+// Lets encoding take the tokens of text that was encoded lately under the same salt, so that a
+// conversation's old turns are not merged again. The tokens are the same with it or without.
+typedef struct token_reuse {
+    const char *salt; // or NULL
+} token_reuse;
+
 // From GGUF metadata, or from a folder's tokenizer.json and configs. files must outlive it.
 tokenizer *tokenizer_open(const store *files, brisk_error *error);
 void tokenizer_close(tokenizer *vocabulary);
@@ -24,10 +30,16 @@ void tokenizer_close(tokenizer *vocabulary);
 // that the vocabulary has no token for become its unknown token, or are dropped if it has none.
 bool tokenizer_encode(const tokenizer *vocabulary, const char *text, size_t length, unsigned flags,
                       token_list *out, brisk_error *error);
+// The same. Here and below, reuse may be NULL.
+bool tokenizer_encode_reusing(const tokenizer *vocabulary, const char *text, size_t length,
+                              unsigned flags, const token_reuse *reuse, token_list *out,
+                              brisk_error *error);
 // Appends a rendered chat: only its template spans can match control tokens. The result has BOS
 // wherever the model wants it, so the caller adds none.
-bool tokenizer_encode_prompt(const tokenizer *vocabulary, const prompt *rendered, token_list *out,
-                             brisk_error *error);
+bool tokenizer_encode_prompt(const tokenizer *vocabulary, const prompt *rendered,
+                             const token_reuse *reuse, token_list *out, brisk_error *error);
+// How many tokens reuse has supplied so far.
+uint64_t tokenizer_recalled_tokens(const tokenizer *vocabulary);
 
 // A model's output may be wider than this; such ids have no bytes.
 int32_t tokenizer_size(const tokenizer *vocabulary);

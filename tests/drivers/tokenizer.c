@@ -1,6 +1,9 @@
 // Exposes a model's tokenizer. Bytes travel as hex, and results as lines of JSON.
 //   tokenizer encode MODEL          each input line is "FLAGS tHEX", or "chat" and then spans,
 //                                   tHEX for template and cHEX for content
+//   tokenizer reuse MODEL           the same through the memo, with a salt before each line; a
+//   result
+//                                   starts with how many of its tokens were recalled
 //   tokenizer describe MODEL        special ids, and each token's bytes and roles
 //   tokenizer write MODEL OUT SIZE  a GGUF file with only the tokenizer
 #include <stdio.h>
@@ -15,31 +18,36 @@ static void append_span(prompt *out, const char *span) {
     }
 }
 
-static bool encode_line(const tokenizer *vocabulary, char *line, brisk_error *error) {
+static bool encode_line(const tokenizer *vocabulary, char *line, bool reuses, brisk_error *error) {
+    const token_reuse *reuse = reuses ? &(token_reuse){strsep(&line, " ")} : NULL;
+    uint64_t recalled_before = tokenizer_recalled_tokens(vocabulary);
     const char *mode = strsep(&line, " \n");
     prompt text = {0};
     for (const char *span; (span = strsep(&line, " \n")) && *span;)
         append_span(&text, span);
     token_list tokens = {0};
-    bool ok = strcmp(mode, "chat") == 0
-                  ? tokenizer_encode_prompt(vocabulary, &text, &tokens, error)
-                  : tokenizer_encode(vocabulary, text.text.data, text.text.length,
-                                     (unsigned)strtoul(mode, NULL, 10), &tokens, error);
+    bool ok =
+        strcmp(mode, "chat") == 0
+            ? tokenizer_encode_prompt(vocabulary, &text, reuse, &tokens, error)
+            : tokenizer_encode_reusing(vocabulary, text.text.data, text.text.length,
+                                       (unsigned)strtoul(mode, NULL, 10), reuse, &tokens, error);
     printf("[");
+    if (reuses)
+        printf("%d", (int)(tokenizer_recalled_tokens(vocabulary) - recalled_before));
     for (size_t i = 0; i < tokens.count; i++)
-        printf("%s%d", i > 0 ? "," : "", tokens.ids[i]);
+        printf("%s%d", i > 0 || reuses ? "," : "", tokens.ids[i]);
     printf("]\n");
     free(tokens.ids);
     prompt_free(&text);
     return ok;
 }
 
-static bool encode_lines(const tokenizer *vocabulary, brisk_error *error) {
+static bool encode_lines(const tokenizer *vocabulary, bool reuses, brisk_error *error) {
     char *line = NULL;
     size_t capacity = 0;
     bool ok = true;
     while (ok && getline(&line, &capacity, stdin) > 0)
-        ok = encode_line(vocabulary, line, error);
+        ok = encode_line(vocabulary, line, reuses, error);
     free(line);
     return ok;
 }
@@ -83,7 +91,7 @@ int main(int argc, char **argv) {
     else if (ok && strcmp(argv[1], "describe") == 0)
         ok = describe(vocabulary);
     else if (ok)
-        ok = encode_lines(vocabulary, &error);
+        ok = encode_lines(vocabulary, strcmp(argv[1], "reuse") == 0, &error);
     if (!ok)
         fprintf(stderr, "%s\n", error.message);
     tokenizer_close(vocabulary);

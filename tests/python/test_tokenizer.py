@@ -3,8 +3,10 @@
 import copy
 import functools
 import io
+import itertools
 import json
 import random
+import string
 import subprocess
 
 import gguf
@@ -44,6 +46,11 @@ class Driver:
         """The parts are template and content by turns."""
         spans = ["tc"[index % 2] + part.encode().hex() for index, part in enumerate(parts)]
         return self.results("encode", model, lines=[" ".join(["chat", *spans])])[0]
+
+    def reuse(self, model, lines, salts=None):
+        """For each line, how many tokens were recalled, and the ids."""
+        salted = map(" ".join, zip(salts or ["salt"] * len(lines), lines, strict=True))
+        return [(row[0], row[1:]) for row in self.results("reuse", model, lines=salted)]
 
     def describe(self, model):
         facts = self.results("describe", model)[0]
@@ -147,6 +154,80 @@ def test_standard_keys_are_enough_for_known_families(driver, tmp_path, style):
     assert keys["merges"] == [" ".join(pair) for pair in spec["model"]["merges"]]
     model = write_gguf(tmp_path / "plain.gguf", **keys)
     assert_same_ids(driver, model, reference_of(spec), [*SAMPLES, "a<|im_start|> b<think>c"])
+
+
+def raw_lines(texts):
+    return [f"{PARSE_CONTROL} t{text.encode().hex()}" for text in texts]
+
+
+@functools.cache
+def growing_texts():
+    """A long text with no added tokens as it grows; then, shifted so that cuts fall elsewhere."""
+    joints = ["a ", "I'm ", "Z  ", "x \n", "e \u0301", "b 1", "s 's", "q !", "o 我", "k ▁", "d\t"]
+    generator = random.Random(5)
+    whole = "".join(text + generator.choice(joints) for text in SAMPLES[:250])
+    growing = [whole[:end] for end in range(len(whole) // 2, len(whole), 499)]
+    return growing, [whole[start : start + 2500] for start in range(1, 4000, 131)]
+
+
+def assert_old_text_is_recalled(results):
+    """All but the last piece, which is a little over 1,024 bytes."""
+    assert results[0][0] == 0
+    for (_, before), (recalled, _) in itertools.pairwise(results):
+        assert recalled > max(len(before) - 1300, len(before) / 2)
+
+
+@pytest.mark.parametrize("name", ["deepseek-coder", "gpt-2", "llama-spm", "starcoder"])
+def test_reuse_keeps_the_ids_of_real_vocabularies(driver, outside_data, name):
+    model = outside_data / "tokenizers" / f"ggml-vocab-{name}.gguf"
+    growing, shifted = growing_texts()
+    results = driver.reuse(model, raw_lines(growing + shifted))
+    assert [ids for _, ids in results] == driver.encode(model, growing + shifted)
+    assert_old_text_is_recalled(results[: len(growing)])
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_reuse_matches_the_reference(driver, tmp_path, style):
+    growing, shifted = growing_texts()
+    texts = growing[:3] + shifted[:8] + WITH_ADDED[:100] * 2
+    results = driver.reuse(write_folder(tmp_path, spec_of(style)), raw_lines(texts))
+    expected = reference_of(spec_of(style)).encode_batch(texts, add_special_tokens=False)
+    assert [ids for _, ids in results] == [encoding.ids for encoding in expected]
+    assert_old_text_is_recalled(results[:3])
+
+
+@pytest.mark.parametrize("pre", ["qwen35", "deepseek-v3", "deepseek-llm", "falcon", "default"])
+def test_reuse_keeps_the_words_of_the_other_presets(driver, tmp_path, pre):
+    # With a token for every pair of bytes that could meet, a word cut in two would show.
+    letters = [*string.ascii_letters, *"Ġ'1!Ċ"]
+    pairs = [(a, b) for a in letters for b in letters if "Ġ" in (a, b)]
+    tokens = letters + ["".join(pair) for pair in pairs]
+    merges = [" ".join(pair) for pair in pairs]
+    model = write_gguf(tmp_path / "m.gguf", model="gpt2", pre=pre, tokens=tokens, merges=merges)
+    _, shifted = growing_texts()
+    assert [ids for _, ids in driver.reuse(model, raw_lines(shifted))] == driver.encode(
+        model, shifted
+    )
+
+
+def test_an_unknown_pattern_is_never_cut(driver, tmp_path):
+    spec = copy.deepcopy(spec_of("llama3"))
+    spec["pre_tokenizer"]["pretokenizers"][0]["pattern"]["Regex"] = "(?s).{1,7}"
+    texts = ["Hello world " * count for count in (300, 400, 400)]
+    results = driver.reuse(write_folder(tmp_path, spec), raw_lines(texts))
+    assert [ids for _, ids in results] == driver.encode(tmp_path, texts)
+    assert [recalled for recalled, _ in results] == [0, 0, len(results[2][1])]
+
+
+def test_old_turns_are_recalled_only_under_their_own_salt(driver, tmp_path):
+    folder = write_folder(tmp_path, spec_of("qwen2"))
+    turns = [f"t{b'<|im_start|>'.hex()} c{text.encode().hex()}" for text in TEXTS[2:10]]
+    short, longer, slid = (" ".join(["chat", *part]) for part in (turns[:7], turns, turns[3:]))
+    lines = [short, longer, slid, longer]
+    results = driver.reuse(folder, lines, salts=["a", "a", "a", "b"])
+    whole = driver.results("encode", folder, lines=lines)
+    assert [ids for _, ids in results] == whole
+    assert [recalled for recalled, _ in results] == [0, len(whole[0]) - 7, len(whole[2]) - 5, 0]
 
 
 def test_sentencepiece_scores(driver, tmp_path):

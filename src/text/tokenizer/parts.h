@@ -3,7 +3,9 @@
 
 #include "text/tokenizer.h"
 #include "text/tokenizer/added.h"
+#include "text/tokenizer/memo.h"
 #include "text/tokenizer/merge.h"
+#include "text/tokenizer/seams.h"
 #include "text/tokenizer/split.h"
 
 #define KEY(name) "tokenizer.ggml." name
@@ -32,6 +34,8 @@ struct tokenizer {
     normalizer normalization;
     added_set normalized_added;
     leading_space space;
+    seam_set seams;
+    token_memo *memo; // of the pieces between seams
     splitter words;
     merge_rules rules;
     token_table table;

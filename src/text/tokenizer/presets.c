@@ -26,6 +26,8 @@
 // The look-behind keeps a long run of spaces from being scanned again from each of them.
 #define TRAILING_SPACES "(?<!\\s)\\s+$"
 
+// Seams rely on this of every preset: an ASCII letter that a space follows ends a word, and no
+// match takes in both, or looks from one to the other before they have been parted.
 static const split_preset presets[] = {
     {.names = {"llama-bpe", "llama3", "llama-v3", "falcon3", "lfm2"},
      .patterns = {LLAMA3},

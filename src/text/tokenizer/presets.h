@@ -5,6 +5,7 @@
 
 #define GPT2_PATTERN                                                                               \
     "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
+#define METASPACE_PATTERN " [^ ]*"
 
 typedef struct split_preset {
     const char *names[6];

@@ -79,7 +79,7 @@ static bool read_metaspace(pipeline_reader *reader, json_object *step) {
         out->space = SPACE_NEVER;
     else
         out->space = field_is(step, "prepend_scheme", "first") ? SPACE_FIRST : SPACE_ALWAYS;
-    return !flag_field(step, "split", true) || add_stage(reader, " [^ ]*", false);
+    return !flag_field(step, "split", true) || add_stage(reader, METASPACE_PATTERN, false);
 }
 
 static bool read_pre_tokenizer(pipeline_reader *reader, json_object *step) {
