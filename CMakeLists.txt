@@ -78,4 +78,6 @@ target_link_libraries(speed PRIVATE brisk_app)
 if(BRISK_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_executable(host_cost bench/host_cost.c) # it borrows the tests' byte model
+  target_link_libraries(host_cost PRIVATE test_support)
 endif()
