@@ -6,8 +6,14 @@ import time
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from startup import free_port
+
+
+class Server(NamedTuple):
+    url: str
+    pid: int
 
 
 def is_healthy(url: str) -> bool:
@@ -19,8 +25,8 @@ def is_healthy(url: str) -> bool:
 
 
 @contextmanager
-def serving(command: list[str]) -> Iterator[str]:
-    """Gives the URL of brisk's server or llama.cpp's, once it is ready."""
+def started(command: list[str]) -> Iterator[Server]:
+    """Gives brisk's server or llama.cpp's, once it is ready."""
     port = free_port()
     url = f"http://127.0.0.1:{port}"
     quiet = subprocess.DEVNULL
@@ -30,6 +36,13 @@ def serving(command: list[str]) -> Iterator[str]:
                 if server.poll() is not None:
                     sys.exit(f"{' '.join(command)} did not start")
                 time.sleep(0.1)
-            yield url
+            yield Server(url, server.pid)
         finally:
             server.kill()
+
+
+@contextmanager
+def serving(command: list[str]) -> Iterator[str]:
+    """Gives just its URL."""
+    with started(command) as server:
+        yield server.url

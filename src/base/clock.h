@@ -2,6 +2,8 @@
 
 // Seconds on a clock that never goes back.
 double clock_seconds(void);
+// The CPU time, user and system, that the calling thread has used.
+double clock_thread_seconds(void);
 
 // Shares time out among totals, leaving none uncounted.
 typedef struct stopwatch {

@@ -147,6 +147,15 @@ static step_totals totals_of(const bench_target *target) {
     return target->totals ? target->totals(target) : (step_totals){0};
 }
 
+static step_totals totals_since(const bench_target *target, const step_totals *before) {
+    step_totals now = totals_of(target);
+    now.steps -= before->steps;
+    now.host_seconds -= before->host_seconds;
+    for (host_part part = 0; part < HOST_PART_COUNT; part++)
+        now.part_seconds[part] -= before->part_seconds[part];
+    return now;
+}
+
 bool bench_drive(const bench_driver *driver, const bench_load *load, dialog_key key, bench_run *out,
                  brisk_error *error) {
     bool batched = is_batch(driver, load);
@@ -173,9 +182,7 @@ bool bench_drive(const bench_driver *driver, const bench_load *load, dialog_key 
     bool played =
         batched ? play_wave(blank, TIMED_PROMPT, count) && play_wave(blank, TIMED_REPLY, count)
                 : play_wave(blank, TIMED_WHOLE, count);
-    step_totals after = totals_of(driver->target);
-    out->steps =
-        (step_totals){after.steps - before.steps, after.host_seconds - before.host_seconds};
+    out->steps = totals_since(driver->target, &before);
     timespec_get(&out->ended, TIME_UTC);
     return played;
 }

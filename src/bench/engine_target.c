@@ -160,6 +160,8 @@ static void take_usage(const brisk_engine *engine, flight *current, const brisk_
     line->prompt_tokens = usage->prompt_tokens;
     line->cached_tokens = usage->cached_tokens;
     line->output_tokens = usage->generated_tokens;
+    line->drafted_tokens = usage->drafted_tokens;
+    line->accepted_tokens = usage->accepted_tokens;
     line->image_tokens = usage->image_tokens;
     line->encoded_tiles = usage->encoded_tiles;
     line->encode_seconds = usage->encode_seconds;
@@ -167,7 +169,8 @@ static void take_usage(const brisk_engine *engine, flight *current, const brisk_
     step_shape middle = {1, 1, usage->prompt_tokens + usage->generated_tokens / 2};
     step_cost cost = cost_of_engine_step(engine, middle);
     line->weight_bytes = cost.weight_bytes;
-    line->cache_bytes = (cost.bytes - cost.weight_bytes) * timeline_later_tokens(line);
+    int32_t later_steps = timeline_later_tokens(line) - usage->accepted_tokens;
+    line->cache_bytes = (cost.bytes - cost.weight_bytes) * MAX(later_steps, 0);
 }
 
 // Takes the events that are ready.
@@ -226,7 +229,16 @@ static bool await_end(bench_target *base, double deadline, timeline **ended, bri
 static step_totals totals(const bench_target *base) {
     brisk_stats stats;
     brisk_engine_stats(((const engine_target *)base)->engine, &stats, sizeof stats);
-    return (step_totals){stats.steps, stats.host_seconds};
+    return (step_totals){
+        .steps = stats.steps,
+        .host_seconds = stats.host_seconds,
+        .part_seconds = {[HOST_SCHEDULE] = stats.schedule_seconds,
+                         [HOST_DRAFT] = stats.draft_seconds,
+                         [HOST_BATCH] = stats.batch_seconds,
+                         [HOST_SAMPLE] = stats.sample_seconds,
+                         [HOST_DETOKENIZE] = stats.detokenize_seconds,
+                         [HOST_EVENT] = stats.event_seconds},
+    };
 }
 
 static void empty_cache(bench_target *base) {

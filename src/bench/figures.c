@@ -13,6 +13,8 @@ static const char *const keys[FIGURE_COUNT] = {
     [FIGURE_CACHED_TOKENS] = "cached_tokens",
     [FIGURE_IMAGE_TOKENS] = "image_tokens",
     [FIGURE_ENCODED_TILES] = "encoded_tiles",
+    [FIGURE_DRAFTED_TOKENS] = "drafted_tokens",
+    [FIGURE_ACCEPTED_TOKENS] = "accepted_tokens",
     [FIGURE_OUTPUT_TOKENS] = "output_tokens",
     [FIGURE_SECONDS] = "seconds",
     [FIGURE_ENCODE] = "encode_ms",
@@ -37,6 +39,13 @@ static const char *const keys[FIGURE_COUNT] = {
     [FIGURE_TOKENIZE] = "tokenize_ms",
     [FIGURE_DETOKENIZE] = "detokenize_ms",
     [FIGURE_HOST] = "host_ms_per_step",
+    [FIGURE_HOST_TOKEN] = "host_us_per_token",
+    [FIGURE_HOST_SCHEDULE] = "host_schedule_us_per_token",
+    [FIGURE_HOST_DRAFT] = "host_draft_us_per_token",
+    [FIGURE_HOST_BATCH] = "host_batch_us_per_token",
+    [FIGURE_HOST_SAMPLE] = "host_sample_us_per_token",
+    [FIGURE_HOST_DETOKENIZE] = "host_detokenize_us_per_token",
+    [FIGURE_HOST_EVENT] = "host_event_us_per_token",
     [FIGURE_BANDWIDTH] = "memory_gb_per_second",
     [FIGURE_BANDWIDTH_SHARE] = "memory_share_percent",
 };
@@ -121,6 +130,14 @@ static void set_counts(const tally *sum, bench_figure *of) {
     of[FIGURE_SECONDS] = figure_known(sum->seconds);
 }
 
+static void set_drafts(const tally *sum, bench_figure *of) {
+    of[FIGURE_DRAFTED_TOKENS] = sum->lacks_draft_count
+                                    ? figure_unknown("the server does not count drafted tokens")
+                                    : figure_known(sum->drafted_tokens / sum->replies);
+    of[FIGURE_ACCEPTED_TOKENS] =
+        given(&of[FIGURE_DRAFTED_TOKENS], sum->accepted_tokens / sum->replies);
+}
+
 static void set_images(const tally *sum, bench_figure *of) {
     double prompts = MAX(sum->image_prompts, 1);
     of[FIGURE_IMAGE_TOKENS] = sum->lacks_image_count
@@ -162,6 +179,18 @@ static void set_rates(const tally *sum, bool is_warm, bench_figure *of) {
 
 // ---- Inside the engine ----
 
+static void set_host(const tally *sum, bench_figure *of) {
+    const step_totals *steps = &sum->steps;
+    of[FIGURE_HOST] = steps->steps
+                          ? figure_known(1e3 * steps->host_seconds / (double)steps->steps)
+                          : figure_unknown("the run ended before the engine had counted a step");
+    double scale = 1e6 / MAX(sum->step_tokens, 1);
+    of[FIGURE_HOST_TOKEN] = given(&of[FIGURE_HOST], scale * steps->host_seconds);
+    for (host_part part = 0; part < HOST_PART_COUNT; part++)
+        of[FIGURE_HOST_SCHEDULE + part] =
+            given(&of[FIGURE_HOST], scale * steps->part_seconds[part]);
+}
+
 static void set_inner(const tally *sum, const bench_figure *memory_rate, bench_figure *of) {
     of[FIGURE_FIRST_FORWARD] =
         given(&of[FIGURE_FIRST], 1e3 * sum->first_forward / (double)sum->first_waits.count);
@@ -169,12 +198,10 @@ static void set_inner(const tally *sum, const bench_figure *memory_rate, bench_f
         given(&of[FIGURE_SECOND], 1e3 * sum->later_forward / sum->later_tokens);
     of[FIGURE_TOKENIZE] = figure_known(1e3 * sum->tokenize_seconds / sum->prompts);
     of[FIGURE_DETOKENIZE] = figure_known(1e3 * sum->detokenize_seconds / sum->replies);
-    of[FIGURE_HOST] = sum->steps.steps
-                          ? figure_known(1e3 * sum->steps.host_seconds / (double)sum->steps.steps)
-                          : figure_unknown("the run ended before the engine had counted a step");
-    // The streams share one pass over the weights for each token of theirs.
+    // The streams share one pass over the weights for each token of theirs that was not drafted.
+    double step_rate = MAX(sum->later_tokens - sum->accepted_tokens, 0) / sum->gap_seconds;
     double bytes_per_second =
-        sum->weight_bytes * of[FIGURE_STREAM_RATE].value + sum->cache_bytes / sum->decode_seconds;
+        sum->weight_bytes * step_rate + sum->cache_bytes / sum->decode_seconds;
     of[FIGURE_BANDWIDTH] = given(&of[FIGURE_STREAM_RATE], bytes_per_second / 1e9);
     of[FIGURE_BANDWIDTH_SHARE] = figure_is_known(memory_rate)
                                      ? figure_scaled(of[FIGURE_BANDWIDTH], 100 / memory_rate->value)
@@ -188,10 +215,12 @@ bool bench_figures_of(const bench_run *runs, size_t run_count, const figure_sett
         tally_add(&sum, &runs[i]);
     bench_figure *of = out->of;
     set_counts(&sum, of);
+    set_drafts(&sum, of);
     set_images(&sum, of);
     set_latency(&of[FIGURE_FIRST], first_token_of(&sum), &sum.first_waits);
     set_latency(&of[FIGURE_SECOND], second_token_of(&sum), &sum.gaps);
     set_rates(&sum, setting->is_warm, of);
+    set_host(&sum, of);
     set_inner(&sum, &setting->memory_rate, of);
     for (figure_id id = FIGURE_FIRST_FORWARD; !setting->is_local && id < FIGURE_COUNT; id++)
         of[id] = figure_unknown(FIGURE_REMOTE_REASON);

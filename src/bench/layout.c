@@ -28,21 +28,44 @@ static const report_table tables[] = {
                  {"host", "ms a step", FIGURE_HOST},
                  {"memory reads", "GB/s", FIGURE_BANDWIDTH},
                  {"memory reads", "% of limit", FIGURE_BANDWIDTH_SHARE}}},
+    {.title = "Host",
+     .columns = {{"microseconds a generated token", "total", FIGURE_HOST_TOKEN},
+                 {"microseconds a generated token", "schedule", FIGURE_HOST_SCHEDULE},
+                 {"microseconds a generated token", "draft", FIGURE_HOST_DRAFT},
+                 {"microseconds a generated token", "batch", FIGURE_HOST_BATCH},
+                 {"microseconds a generated token", "sample", FIGURE_HOST_SAMPLE},
+                 {"microseconds a generated token", "detokenize", FIGURE_HOST_DETOKENIZE},
+                 {"microseconds a generated token", "events", FIGURE_HOST_EVENT}}},
+    {.title = "Drafts",
+     .columns = {{"tokens a request", "drafted", FIGURE_DRAFTED_TOKENS},
+                 {"tokens a request", "accepted", FIGURE_ACCEPTED_TOKENS}}},
     {.title = "Images",
      .columns = {{"a request", "tokens", FIGURE_IMAGE_TOKENS},
                  {"encoded", "tiles", FIGURE_ENCODED_TILES},
                  {"encoded", "ms", FIGURE_ENCODE}}},
 };
 
-// The last is for images.
-int report_table_count(const bench_report *report) {
+_Static_assert(COUNT_OF(tables) == REPORT_TABLE_COUNT, "correct REPORT_TABLE_COUNT");
+
+static bool has_images(const bench_report *report) {
     for (size_t i = 0; i < report->count; i++)
         if (bench_load_has_images(report->results[i].load))
-            return COUNT_OF(tables);
-    return COUNT_OF(tables) - 1;
+            return true;
+    return false;
+}
+
+static bool has_drafts(const bench_report *report) {
+    for (size_t i = 0; i < report->count; i++)
+        if (report->results[i].figures.of[FIGURE_DRAFTED_TOKENS].value > 0)
+            return true;
+    return false;
 }
 
 static bool is_shown(const bench_report *report, figure_id id) {
+    if (id == FIGURE_IMAGE_TOKENS || id == FIGURE_ENCODED_TILES || id == FIGURE_ENCODE)
+        return has_images(report);
+    if (id == FIGURE_DRAFTED_TOKENS || id == FIGURE_ACCEPTED_TOKENS)
+        return has_drafts(report);
     if (id == FIGURE_PREFILL_SPREAD || id == FIGURE_DECODE_SPREAD)
         return report->iterations > 1;
     return report->is_local ? id != FIGURE_CHUNK_GAP : id < FIGURE_FIRST_FORWARD;

@@ -8,7 +8,7 @@ typedef struct report_fact {
     char text[400];
 } report_fact;
 
-enum { REPORT_MAX_FACTS = 8, TABLE_MAX_COLUMNS = 12, MAX_FOOTNOTES = 32 };
+enum { REPORT_MAX_FACTS = 8, REPORT_TABLE_COUNT = 5, TABLE_MAX_COLUMNS = 12, MAX_FOOTNOTES = 32 };
 
 // Returns how many there are.
 size_t report_facts(const bench_report *report, report_fact facts[REPORT_MAX_FACTS]);
@@ -25,8 +25,7 @@ typedef struct report_table {
     size_t count;
 } report_table;
 
-int report_table_count(const bench_report *report);
-// With the columns that this report has a use for.
+// With the columns that this report has a use for, which may be none.
 report_table report_table_of(const bench_report *report, int which);
 // How many columns from this one on are in its group; 0 if it is not the group's first.
 size_t report_table_group_size(const report_table *table, size_t column);

@@ -67,6 +67,9 @@ static bool add_notes(bench_report *report, const bench_load *load, const tally 
            note_if(report, images_cached, load,
                    "the server had these images encoded, so first-token time leaves that out",
                    error) &&
+           note_if(report, !load->prompt && sum->drafted_tokens > 0, load,
+                   "the server speculated on made-up text, which flatters its decode speed",
+                   error) &&
            note_if(report, sum->short_replies > 0, load, ended_early, error);
 }
 

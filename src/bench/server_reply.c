@@ -44,6 +44,10 @@ static void take_usage(timeline *line, json_object *chunk) {
     take_count(member(timings, "cache_n"), &line->cached_tokens);
     take_count(member(details, "cached_tokens"), &line->cached_tokens);
     take_count(member(details, "image_tokens"), &line->image_tokens);
+    if (timings) // llama-server leaves out a count of 0
+        line->drafted_tokens = MAX(line->drafted_tokens, 0);
+    take_count(member(timings, "draft_n"), &line->drafted_tokens);
+    take_count(member(timings, "draft_n_accepted"), &line->accepted_tokens);
     if (member(timings, "encode_ms")) {
         take_count(member(timings, "encoded_tiles"), &line->encoded_tiles);
         line->encode_seconds = json_object_get_double(member(timings, "encode_ms")) / 1e3;
@@ -57,7 +61,6 @@ static bool take_chunk(server_reply *reply, json_object *chunk, double time, bri
         return error_set(error, BRISK_IO_ERROR, "the server failed in mid-reply: %.400s",
                          server_complaint(chunk));
     take_usage(reply->line, chunk);
-    reply->has_timings |= member(chunk, "timings") != NULL;
     json_object *choice = first_item(member(chunk, "choices")), *delta = member(choice, "delta");
     reply->finished |= length_of(member(choice, "finish_reason")) > 0;
     json_object *text = delta ? member(delta, "content") : member(choice, "text");

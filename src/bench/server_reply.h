@@ -11,7 +11,6 @@ typedef struct server_reply {
     timeline *line;
     buffer unread; // the start of a line
     buffer event;  // the data so far of one event
-    bool has_timings;
     bool has_events;
     bool finished; // by a finish reason or by [DONE]
 } server_reply;

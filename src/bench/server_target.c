@@ -219,7 +219,7 @@ static bool finish(server_target *self, const CURLMsg *news, timeline **ended, b
     *ended = current->reply.line;
     bool whole = check_outcome(self, current, news->data.result, error) &&
                  server_reply_end(&current->reply, clock_seconds(), error);
-    self->is_like_llama |= current->reply.has_timings;
+    self->is_like_llama |= (*ended)->drafted_tokens != TOKENS_UNKNOWN;
     exchange_free(self, current);
     return whole;
 }

@@ -39,6 +39,9 @@ static void add_reply(tally *sum, const timeline *line, samples *intervals) {
     sum->output_tokens += tokens;
     sum->most_tokens = MAX(sum->most_tokens, tokens);
     sum->lacks_output_count |= line->output_tokens == TOKENS_UNKNOWN;
+    sum->drafted_tokens += MAX(line->drafted_tokens, 0);
+    sum->accepted_tokens += line->accepted_tokens;
+    sum->lacks_draft_count |= line->drafted_tokens == TOKENS_UNKNOWN;
     sum->detokenize_seconds += line->detokenize_seconds;
     if (later == 0)
         return;
@@ -76,6 +79,15 @@ static double add_rate(tally *sum, samples *rates, double tokens, samples *inter
     return seconds;
 }
 
+static void add_steps(tally *sum, const bench_run *run) {
+    sum->steps.steps += run->steps.steps;
+    sum->steps.host_seconds += run->steps.host_seconds;
+    for (host_part part = 0; part < HOST_PART_COUNT; part++)
+        sum->steps.part_seconds[part] += run->steps.part_seconds[part];
+    for (const timeline *line = run->lines; line < run->lines + run->count; line++)
+        sum->step_tokens += line->timed ? timeline_tokens(line) : 0;
+}
+
 void tally_add(tally *sum, const bench_run *run) {
     double computed_before = sum->computed_tokens, later_before = sum->later_tokens;
     samples prompting = {0}, decoding = {0};
@@ -93,8 +105,7 @@ void tally_add(tally *sum, const bench_run *run) {
         add_rate(sum, &sum->decode_rates, sum->later_tokens - later_before, &decoding);
     for (unsigned timed = TIMED_PROMPT; timed <= TIMED_WHOLE; timed++)
         sum->seconds += wave_seconds(run, timed);
-    sum->steps.steps += run->steps.steps;
-    sum->steps.host_seconds += run->steps.host_seconds;
+    add_steps(sum, run);
     sum->failed |= sum->first_waits.failed || sum->gaps.failed;
 }
 

@@ -8,7 +8,8 @@
 typedef struct tally {
     double seconds; // from each run's first timed request to its last token
     step_totals steps;
-    bool failed; // memory ran out
+    double step_tokens; // that those steps generated
+    bool failed;        // memory ran out
 
     // Of the requests whose prompts are timed.
     double prompts;
@@ -35,6 +36,9 @@ typedef struct tally {
     double short_replies; // with fewer tokens than were asked for
     double output_tokens;
     double later_tokens;
+    double drafted_tokens;
+    double accepted_tokens;
+    bool lacks_draft_count;
     int32_t most_tokens;
     bool lacks_output_count;
     samples gaps;          // between pieces, divided by the tokens in each

@@ -24,9 +24,20 @@ typedef struct bench_job {
     uint64_t server_salt; // sent as `cache_salt`, unless it is 0
 } bench_job;
 
+typedef enum host_part {
+    HOST_SCHEDULE,
+    HOST_DRAFT,
+    HOST_BATCH,
+    HOST_SAMPLE,
+    HOST_DETOKENIZE,
+    HOST_EVENT,
+    HOST_PART_COUNT,
+} host_part;
+
 typedef struct step_totals {
     int64_t steps;
     double host_seconds;
+    double part_seconds[HOST_PART_COUNT];
 } step_totals;
 
 typedef struct bench_target bench_target;

@@ -10,6 +10,7 @@ timeline timeline_start(unsigned timed, int32_t conversation, int32_t asked_toke
         .prompt_tokens = TOKENS_UNKNOWN,
         .cached_tokens = TOKENS_UNKNOWN,
         .output_tokens = TOKENS_UNKNOWN,
+        .drafted_tokens = TOKENS_UNKNOWN,
         .image_tokens = TOKENS_UNKNOWN,
         .encoded_tiles = TOKENS_UNKNOWN,
     };

@@ -26,6 +26,8 @@ typedef struct timeline {
     int32_t prompt_tokens;
     int32_t cached_tokens;
     int32_t output_tokens;
+    int32_t drafted_tokens;
+    int32_t accepted_tokens; // known if drafted_tokens is
     int32_t image_tokens;
     int32_t encoded_tiles;
     double encode_seconds; // known if encoded_tiles is

@@ -94,6 +94,8 @@ static void write_headings(const report_table *table, buffer *out) {
 
 static void write_table(const bench_report *report, int which, footnotes *notes, buffer *out) {
     report_table table = report_table_of(report, which);
+    if (table.count == 0)
+        return;
     write_element(out, "h2", table.title);
     buffer_append_text(out, "<div class=\"scroll\"><table>\n");
     write_headings(&table, out);
@@ -110,7 +112,7 @@ static void write_table(const bench_report *report, int which, footnotes *notes,
 
 static void write_tables(const bench_report *report, buffer *out) {
     footnotes notes = {0};
-    for (int which = 0; which < report_table_count(report); which++)
+    for (int which = 0; which < REPORT_TABLE_COUNT; which++)
         write_table(report, which, &notes, out);
     for (size_t i = 0; i < notes.count; i++) {
         buffer_printf(out, "<p>[%zu] ", i + 1);

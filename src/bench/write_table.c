@@ -64,9 +64,10 @@ void report_write_table(const bench_report *report, buffer *out) {
     for (size_t i = 0, count = report_facts(report, facts); i < count; i++)
         buffer_printf(out, "%-12s %s\n", facts[i].name, facts[i].text);
     footnotes notes = {0};
-    for (int which = 0; which < report_table_count(report); which++) {
+    for (int which = 0; which < REPORT_TABLE_COUNT; which++) {
         report_table table = report_table_of(report, which);
-        write_rows(report, &table, &notes, out);
+        if (table.count > 0)
+            write_rows(report, &table, &notes, out);
     }
     if (notes.count || report->notes.count)
         buffer_append_char(out, '\n');

@@ -10,6 +10,7 @@
 #include "doctor/watch.h"
 #include "server/metrics.h"
 #include "server/slots.h"
+#include "server/waker.h"
 
 // What all connections share.
 typedef struct http_site {
@@ -21,6 +22,7 @@ typedef struct http_site {
     const char *const *image_hosts;
     size_t image_host_count;
     metrics *figures;
+    waker *wakes;
     int64_t started;
     int stop_alarm; // rings when the server stops
     int idle_bell;  // rings when the last open exchange ends

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/utf8.h"
 
 // From a small model's token on a GPU to a long prompt on a CPU, in seconds.
@@ -28,6 +29,7 @@ typedef struct totals {
     int64_t shifted_tokens;
     int64_t generated_tokens;
     histogram latencies[LATENCY_KIND_COUNT];
+    double work_seconds[WORK_KIND_COUNT];
 } totals;
 
 struct metrics {
@@ -90,6 +92,14 @@ void metrics_observe(metrics *self, latency_kind kind, double seconds) {
     pthread_mutex_unlock(&self->lock);
 }
 
+void metrics_count_work(metrics *self, work_kind kind, double *mark) {
+    double now = clock_thread_seconds();
+    pthread_mutex_lock(&self->lock);
+    self->now.work_seconds[kind] += now - *mark;
+    pthread_mutex_unlock(&self->lock);
+    *mark = now;
+}
+
 // ---- Writing ----
 
 static void write_head(const char *name, const char *type, const char *help, buffer *out) {
@@ -149,6 +159,8 @@ static void write_tokens(const totals *sums, const brisk_stats *stats, buffer *o
         {"brisk_shifted_tokens_total", "Tokens cut while generating.", sums->shifted_tokens},
         {"brisk_generated_tokens_total", "Tokens generated.", sums->generated_tokens},
         {"brisk_step_tokens_total", "Tokens that the model's steps computed.", stats->rows},
+        {"brisk_drafted_tokens_total", "Tokens guessed ahead.", stats->drafted_tokens},
+        {"brisk_accepted_tokens_total", "Guesses that were right.", stats->accepted_tokens},
     };
     for (size_t i = 0; i < COUNT_OF(counters); i++) {
         write_head(counters[i].name, "counter", counters[i].help, out);
@@ -161,6 +173,28 @@ static void write_encoding(const brisk_stats *stats, buffer *out) {
     buffer_printf(out, "brisk_encoded_tiles_total %" PRId64 "\n", stats->encoded_tiles);
     write_head("brisk_encode_seconds_total", "counter", "Time spent encoding images.", out);
     buffer_printf(out, "brisk_encode_seconds_total %.6f\n", stats->encode_seconds);
+}
+
+static void write_host_parts(const totals *sums, const brisk_stats *stats, buffer *out) {
+    const struct {
+        const char *name;
+        double seconds;
+    } parts[] = {
+        {"schedule", stats->schedule_seconds},
+        {"draft", stats->draft_seconds},
+        {"batch", stats->batch_seconds},
+        {"sample", stats->sample_seconds},
+        {"detokenize", stats->detokenize_seconds},
+        {"event", stats->event_seconds},
+        {"format", sums->work_seconds[WORK_FORMAT]},
+        {"write", sums->work_seconds[WORK_WRITE]},
+    };
+    write_head("brisk_host_seconds_total", "counter", "Time outside the model, by part.", out);
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        buffer_printf(out, "brisk_host_seconds_total{part=\"%s\"} %.6f\n", parts[i].name,
+                      parts[i].seconds);
+    write_head("brisk_draft_model_seconds_total", "counter", "Time in the draft model.", out);
+    buffer_printf(out, "brisk_draft_model_seconds_total %.6f\n", stats->draft_model_seconds);
 }
 
 static void write_sum(const char *name, double sum, int64_t count, buffer *out) {
@@ -235,5 +269,6 @@ void metrics_write(metrics *self, const brisk_engine *engine, const char *model_
     write_tokens(&sums, &stats, out);
     write_encoding(&stats, out);
     write_times(sums.latencies, &stats, out);
+    write_host_parts(&sums, &stats, out);
     write_load(&stats, model_name, out);
 }

@@ -21,6 +21,9 @@ typedef enum outcome {
     OUTCOME_COUNT
 } outcome;
 
+// The server's own work on replies. Writing includes waiting for events and being woken.
+typedef enum work_kind { WORK_FORMAT, WORK_WRITE, WORK_KIND_COUNT } work_kind;
+
 metrics *metrics_new(brisk_error *error);
 void metrics_free(metrics *self);
 
@@ -30,6 +33,8 @@ void metrics_count_token(metrics *self);
 // A finished prompt's counts, other than its generated tokens.
 void metrics_count_prompt(metrics *self, const brisk_usage *usage);
 void metrics_observe(metrics *self, latency_kind kind, double seconds);
+// Counts this thread's CPU time since *mark, a reading of clock_thread_seconds, and moves the mark.
+void metrics_count_work(metrics *self, work_kind kind, double *mark);
 
 // In Prometheus's text format, with the engine's own figures.
 void metrics_write(metrics *self, const brisk_engine *engine, const char *model_name, buffer *out);

@@ -13,6 +13,11 @@
 enum {
     KEEP_ALIVE_MS = 1000,
     EVENTS_PER_ROUND = 64, // so that a fast stream cannot keep the socket from being watched
+    // Tokens that come closer than this share a wake-up and a write. It grows with the number of
+    // streams, since their writes would otherwise cost as much as a small model's steps.
+    MIN_GATHER_MS = 2,
+    MAX_GATHER_MS = 8,
+    STREAMS_PER_GATHER_MS = 8,
 };
 
 typedef struct running_prompt {
@@ -28,8 +33,8 @@ static reply *reply_new(exchange *call, const dialect *format, brisk_error *erro
         return NULL;
     }
     *answer = (reply){
-        .call = call, .format = format, .created = time(NULL), .bell = net_bell_open(error)};
-    if (answer->bell < 0) {
+        .call = call, .format = format, .created = time(NULL), .wake.bell = net_bell_open(error)};
+    if (answer->wake.bell < 0) {
         free(answer);
         return NULL;
     }
@@ -51,15 +56,25 @@ static void reply_free(reply *answer) {
         choice_free(part);
     }
     sampling_free(&answer->chosen);
-    net_close(answer->bell);
+    waker_forget(answer->call->site->wakes, &answer->wake);
+    net_close(answer->wake.bell);
     free(answer->prompts);
     free(answer->choices);
     free(answer);
 }
 
-static void ring(void *user) {
-    const reply *answer = user;
-    net_bell_ring(answer->bell);
+static void ring(const reply *answer) {
+    net_bell_ring(answer->wake.bell);
+}
+
+// On the engine's thread.
+static void announce(void *user) {
+    reply *answer = user;
+    wake_mode mode = atomic_load(&answer->waking);
+    if (mode == WAKE_DIRECTLY)
+        ring(answer);
+    else if (mode == WAKE_BY_WAKER)
+        waker_ask(answer->call->site->wakes, &answer->wake);
 }
 
 bool reply_submit(reply *answer, const brisk_request *request, brisk_error *error) {
@@ -70,7 +85,7 @@ bool reply_submit(reply *answer, const brisk_request *request, brisk_error *erro
     brisk_stream *stream = brisk_submit(answer->call->engine, request, error);
     if (!stream)
         return false;
-    brisk_stream_set_notify(stream, ring, answer);
+    brisk_stream_set_notify(stream, announce, answer);
     size_t index = answer->prompt_count++;
     answer->prompts[index] =
         (running_prompt){.stream = stream, .first_choice = answer->choice_count};
@@ -105,9 +120,16 @@ static void write_piece(reply *answer, size_t index, buffer *out) {
     part->begun = true;
 }
 
+static int gather_ms(const reply *answer) {
+    int share = atomic_load(&answer->call->site->open_exchanges) / STREAMS_PER_GATHER_MS;
+    return MIN(MAX(share, MIN_GATHER_MS), MAX_GATHER_MS);
+}
+
 static void take_output(reply *answer, size_t index, const brisk_event *event, buffer *out) {
     choice *part = &answer->choices[index];
     bool added = choice_add(part, event, answer->chosen.request.logprobs || answer->lists_tokens);
+    answer->is_fast = event->kind == BRISK_EVENT_TOKEN && part->generated_tokens > 1 &&
+                      event->time - part->last_token_at < gather_ms(answer) / 1e3;
     report_output(answer, part, event);
     if (!added) {
         fail(answer, &(brisk_error){.status = BRISK_OUT_OF_MEMORY, .message = "out of memory"});
@@ -168,17 +190,39 @@ static bool is_over(const reply *answer) {
     return answer->done || answer->failed || answer->client_gone;
 }
 
+static void count_work(reply *answer, work_kind kind) {
+    metrics_count_work(answer->call->site->figures, kind, &answer->cpu_mark);
+}
+
+// A first token is not kept waiting, and a lone stream has none to share a wake-up with.
+static wake_mode usual_waking(const reply *answer) {
+    bool is_alone = atomic_load(&answer->call->site->open_exchanges) == 1;
+    return answer->tokens_seen == 0 || is_alone ? WAKE_DIRECTLY : WAKE_BY_WAKER;
+}
+
+// Announcements are heeded again before the streams are read, so that no event is missed.
+static void read_events(reply *answer, buffer *out) {
+    count_work(answer, WORK_WRITE);
+    atomic_store(&answer->waking, usual_waking(answer));
+    answer->is_fast = false;
+    for (size_t i = 0; i < answer->prompt_count; i++)
+        read_prompt_events(answer, &answer->prompts[i], out);
+    atomic_store(&answer->waking, answer->is_fast ? WAKE_NEVER : usual_waking(answer));
+    count_work(answer, WORK_FORMAT);
+}
+
 // Sleeps until something happens, and takes in the events that have come.
 static void advance(reply *answer, int timeout_ms, buffer *out) {
     const exchange *call = answer->call;
-    net_news news = net_wait(call->socket, answer->bell, call->site->stop_alarm, timeout_ms);
+    net_news news = net_wait(call->socket, answer->wake.bell, call->site->stop_alarm,
+                             answer->is_fast ? gather_ms(answer) : timeout_ms);
     if (news == NET_PEER_GONE)
         answer->client_gone = true;
     else if (news == NET_ALARM)
         fail(answer,
              &(brisk_error){.status = BRISK_CANCELLED, .message = "the server is stopping"});
-    for (size_t i = 0; news == NET_BELL && i < answer->prompt_count; i++)
-        read_prompt_events(answer, &answer->prompts[i], out);
+    else
+        read_events(answer, out);
 }
 
 // ---- Replies ----
@@ -191,6 +235,7 @@ double usage_decode_rate(const brisk_usage *usage, size_t choice_count) {
 }
 
 static void finish(void *answer) {
+    count_work(answer, WORK_WRITE);
     report_end(answer);
     reply_free(answer);
 }
@@ -217,6 +262,7 @@ static http_flow fill_stream(void *state, buffer *out) {
     } else if (answer->done) {
         write_piece(answer, answer->last_choice, out);
         answer->format->write_end(answer, out);
+        count_work(answer, WORK_FORMAT);
     }
     return is_over(answer) ? HTTP_END : HTTP_MORE;
 }
@@ -232,11 +278,13 @@ static bool send_whole(reply *answer, brisk_error *error) {
     }
     buffer json = {0};
     answer->format->write_whole(answer, &json);
+    count_work(answer, WORK_FORMAT);
     return http_reply_json(answer->call, &json, error);
 }
 
 // Frees answer, now or when the stream ends.
 static bool send_reply(reply *answer, brisk_error *error) {
+    answer->cpu_mark = clock_thread_seconds();
     ring(answer); // a stream only notifies after it has been found empty
     if (answer->streamed)
         return http_reply_events(answer->call, (http_source){fill_stream, finish, answer}, error);

@@ -10,6 +10,13 @@
 
 typedef struct reply reply;
 
+// How the engine's thread tells a reply's that there is an event.
+typedef enum wake_mode {
+    WAKE_DIRECTLY,
+    WAKE_BY_WAKER,
+    WAKE_NEVER, // it is about to look anyway
+} wake_mode;
+
 typedef struct dialect {
     // Reads the route's own fields, and queues its prompts with reply_submit.
     bool (*submit)(const field *body, reply *answer);
@@ -42,7 +49,10 @@ struct reply {
     size_t choices_done;
     size_t last_choice; // the last to finish
     size_t tokens_seen;
-    int bell;
+    wake_call wake;
+    _Atomic(wake_mode) waking;
+    bool is_fast;    // the last token of the last round came hard on the one before
+    double cpu_mark; // up to which this thread's time has been counted
     bool client_gone;
     bool failed;
     brisk_error failure;

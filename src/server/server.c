@@ -76,7 +76,8 @@ server *server_start(const server_options *options, brisk_error *error) {
     site->stop_alarm = net_bell_open(error);
     site->idle_bell = net_bell_open(error);
     site->figures = metrics_new(error);
-    if (!site->figures || site->stop_alarm < 0 || site->idle_bell < 0 ||
+    site->wakes = site->figures ? waker_start(site->figures, error) : NULL;
+    if (!site->wakes || site->stop_alarm < 0 || site->idle_bell < 0 ||
         !image_fetch_prepare(site, error) || !start_listening(service, options, error)) {
         server_stop(service);
         return NULL;
@@ -114,6 +115,7 @@ void server_stop(server *service) {
     net_close(site->stop_alarm);
     net_close(site->idle_bell);
     watch_stop(site->watch);
+    waker_stop(site->wakes);
     metrics_free(site->figures);
     slot_table_free(site->slots);
     free(service);

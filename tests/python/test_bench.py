@@ -107,6 +107,20 @@ def test_a_sweep_has_exactly_the_tokens_asked_for(bench, tiny_model):
     assert "only 1 token was asked for" in loads[-1]["undefined"]["second_token_ms"]
 
 
+def test_host_time_by_part_and_drafts_only_on_real_prompts(bench, tiny_model, tmp_path):
+    def load(words, *arguments):
+        return loads_of(bench(f"-n 1 -ic 100 --json {words}", *arguments, "-m", tiny_model))[0]
+
+    made_up = load("--prefill 40 --html page.html")
+    names = ["schedule", "draft", "batch", "sample", "detokenize", "event"]
+    parts = [made_up[f"host_{name}_us_per_token"] for name in names]
+    assert 0 < sum(parts) <= 1.001 * made_up["host_us_per_token"]
+    assert "microseconds a generated token" in (tmp_path / "page.html").read_text()
+    assert made_up["drafted_tokens"] == load("--spec off -p", "a b " * 20)["drafted_tokens"] == 0
+    real = load("-p", "a b " * 20)
+    assert real["accepted_tokens"] <= real["drafted_tokens"] > 0
+
+
 def test_a_list_of_prompts_is_a_chat_that_no_iteration_reuses(bench, tiny_model, tmp_path):
     (tmp_path / "chat.jsonl").write_text('{"prompt": "unused"}\n{"prompt": ["One", "Two"]}')
     rows = read_csv(bench("-pf chat.jsonl -pi 1 -ic 3 -bs 2 -n 1 --csv -m", tiny_model).stdout)
@@ -229,6 +243,17 @@ def test_what_cannot_reach_the_server_is_refused(bench, mock):
     assert "control character" in done.stderr
     assert "http or https" in bench("--url", f"ws://{mock.address}", status=1).stderr
     assert mock.requests == []
+
+
+def test_only_a_server_with_timings_is_told_not_to_speculate(bench, mock):
+    assert "Drafts" not in bench("-n 1 -ic 2 --url", mock.address).stdout
+    timings = events({"choices": [], "timings": {"draft_n": 7, "draft_n_accepted": 5}})
+    mock.reply = lambda body: (200, TOKEN * 2 + timings + DONE)
+    assert "speculated on made-up text" in bench("-n 1 -ic 2 --url", mock.address).stdout
+    table = bench("-n 1 -ic 2 -p Hello --url", mock.address).stdout
+    assert table.split("Drafts")[1].splitlines()[1].split()[-2:] == ["7", "5"]
+    limits = [body.get("speculative.n_max") for _, _, body in mock.requests]
+    assert limits == [None, None, None, 0, None, None]
 
 
 def test_a_chat_sends_the_replies_back(bench, mock):

@@ -66,6 +66,27 @@ def test_cache_types_by_number(brisk, tiny_model):
     assert scores("--type_k", 8, "--type_v", 1) == scores("-ctk", "q8_0") != scores()
 
 
+@pytest.mark.parametrize(
+    ("flags", "drafts"),
+    [
+        ("--spec lookup --draft_model prompt-lookup-decoding --step-budget 50", True),
+        ("--spec off", False),
+        ("--draft-max 0", False),
+    ],
+)
+def test_flags_of_speculation(brisk, tiny_model, flags, drafts):
+    with serve(brisk, tiny_model, *flags.split()) as server:
+        reply = server.post(COMPLETIONS, prompt=[70] * 20, max_tokens=60, logit_bias={"70": 100})
+    assert (reply["timings"]["draft_n"] > 0) == drafts
+
+
+def test_bad_flags_of_speculation_are_named(fails, tiny_model):
+    assert "--spec takes auto or off" in fails("serve", "m", "--spec", "eagle")
+    assert "--draft-max N limits" in fails("serve", "m", "--draft", 16)
+    assert "absent.gguf" in fails("run", tiny_model, "-md", "absent.gguf", "Hi")
+    assert "give them to the server" in fails("bench", "--url", "127.0.0.1:1", "--spec", "off")
+
+
 def test_sampling_flags_are_defaults_for_requests(server):
     preset = server.post("/completion", prompt="a", ignore_eos=True)
     settings = preset["generation_settings"]
@@ -108,6 +129,7 @@ def test_logit_bias_by_text(server):
         ("/extras/tokenize/count", {"input": [1]}, "input"),
         ("/extras/detokenize", {"tokens": [1, 1 << 20]}, "tokens[1]"),
         (COMPLETIONS, {"prompt": "a", "logit_bias_type": "words"}, "logit_bias_type"),
+        (COMPLETIONS, {"prompt": "a", "speculative.n_max": -2}, "speculative.n_max"),
         (COMPLETIONS, {"prompt": "a", "mirostat_mode": 2}, "mirostat_mode"),
     ],
 )

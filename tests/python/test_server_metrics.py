@@ -14,6 +14,9 @@ pytestmark = pytest.mark.threaded
 NAME = 'a "tiny"\\model\nof é'
 GAUGES = ["vllm:num_requests_running", "vllm:num_requests_waiting", "vllm:kv_cache_usage_perc"]
 
+STEP_PARTS = ["schedule", "draft", "batch", "sample", "detokenize", "event"]
+LOOPING = {"prompt": [70] * 20, "n_predict": 100, "logit_bias": {"70": 100}}
+
 
 @pytest.fixture
 def server(brisk, tiny_model):
@@ -27,7 +30,7 @@ def scrape(server):
     for line in server.scrape().splitlines():
         if not line.startswith("#"):
             name, labels, value = re.fullmatch(r"([\w:]+)(\{.*\})? (\S+)", line).groups("")
-            label = re.match(r'\{(?:le|outcome|code)="(.*)"', labels)
+            label = re.match(r'\{(?:le|outcome|code|part)="(.*)"', labels)
             values[(name, label[1]) if label else name] = float(value)
     return values
 
@@ -67,6 +70,23 @@ def test_counters_and_histograms_agree_with_the_replies(server):
     )
     assert 0 < values["brisk_step_host_seconds_sum"] < elapsed
     assert values["brisk_step_host_seconds_count"] >= 150
+
+
+def test_host_time_and_drafts_are_counted(server):
+    def drafts(**fields):
+        timings = server.stream(NATIVE, **LOOPING, **fields)[-1]["timings"]
+        return timings["draft_n"], timings["draft_n_accepted"]
+
+    assert drafts(**{"speculative.n_max": 0}) == drafts(speculative={"n_max": 0}) == (0, 0)
+    drafted, accepted = drafts()
+    assert 0 < accepted <= drafted
+    wait_until(lambda: scrape(server)["brisk_accepted_tokens_total"] == accepted)
+    wait_until(lambda: f", {accepted} of {drafted} drafted accepted" in server.log())
+    values = scrape(server)
+    assert values["brisk_drafted_tokens_total"] == drafted
+    parts = [values["brisk_host_seconds_total", part] for part in [*STEP_PARTS, "format", "write"]]
+    assert min(parts) > 0
+    assert sum(parts[: len(STEP_PARTS)]) <= values["brisk_step_host_seconds_sum"] + 1e-5
 
 
 def test_gauges_follow_the_load(server):
