@@ -253,8 +253,7 @@ static void read_tokens(brisk_stream **running, int count, int wanted) {
 
 static void report(const brisk_stats *from, const brisk_stats *to, double wall_seconds) {
 #define SPENT(part) (to->part - from->part)
-    // Every row but a rejected draft's is a generated token.
-    int64_t tokens = SPENT(rows) - SPENT(drafted_tokens) + SPENT(accepted_tokens);
+    int64_t tokens = SPENT(generated_tokens);
     const struct {
         const char *name;
         double seconds;
