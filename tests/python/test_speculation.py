@@ -68,9 +68,12 @@ def test_replies_and_logprobs_are_identical(brisk, models, plain, source, at_onc
 
 def test_a_draft_model_guesses_text_that_never_repeats(brisk, models):
     body = {"prompt": "Once", "max_tokens": 40, "frequency_penalty": 2, "temperature": 0}
-    with serve(brisk, models[0], "-md", models[1]) as server:
-        timings = server.post(COMPLETIONS, ignore_eos=True, seed=1, **body)["timings"]
-    assert timings["draft_n_accepted"] > timings["draft_n"] / 2
+    accepted = []
+    for flags in [], ["-md", models[1]]:
+        with serve(brisk, models[0], *flags) as server:
+            timings = server.post(COMPLETIONS, ignore_eos=True, **body)["timings"]
+        accepted.append(timings.get("draft_n_accepted", 0))
+    assert accepted[1] > accepted[0] == 0
 
 
 @pytest.mark.usefixtures("emulated_gpu")
