@@ -3,12 +3,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/queue.h>
+#include <time.h>
 
 #include "base/clock.h"
 #include "base/thread.h"
 #include "bench/target.h"
 #include "doctor/cost.h"
 #include "engine/engine.h"
+
+// Between two readings. Waking this thread for every quick token would count as host time.
+static const struct timespec NAP = {.tv_nsec = 500000};
 
 typedef struct flight {
     brisk_stream *stream;
@@ -197,6 +201,7 @@ static void land(engine_target *self, flight *current) {
 }
 
 static bool await_news(engine_target *self, double deadline) {
+    nanosleep(&NAP, NULL);
     pthread_mutex_lock(&self->lock);
     while (!self->has_news && condition_wait_until(&self->changed, &self->lock, deadline))
         continue;
