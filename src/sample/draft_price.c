@@ -10,7 +10,8 @@ static const double PRIOR_ROWS = 16;
 static const double MARGIN = 1.25; // for errors in the odds, so that a near thing is not drafted
 // Were nothing ever drafted, a price that is too high could not come down.
 static const double MOST = 0.9;
-static const double LEAST = 0.05;
+// Longer odds than these are too uncertain to gain from.
+static const double LEAST = 0.15;
 
 static int load_of(int32_t sequences) {
     int load = 0;

@@ -43,9 +43,9 @@ static float learned_price(int32_t sequences, double fixed_seconds, double row_s
 
 static void a_row_is_priced_by_what_it_has_cost(void **state) {
     (void)state;
-    assert_float_equal(learned_price(1, 8, 1), 0.125, 0.02);
+    assert_float_equal(learned_price(1, 4, 1), 0.2, 0.02);
     assert_float_equal(learned_price(16, 8, 1), 0.8, 0.05);
-    assert_true(learned_price(16, 8, 0.01) < 0.15); // as on a GPU
+    assert_true(learned_price(16, 8, 0.01) < 0.2); // as on a GPU
     assert_true(learned_price(1, 0, 1) > 0.5);
 }
 
