@@ -250,6 +250,15 @@ typedef struct brisk_request {
     int32_t min_moved_tokens;
     const char *cache_salt;   // only requests with the same salt share cached tokens
     int32_t max_draft_tokens; // in one step; 0 for no speculation, and -1 for the engine's limit
+
+    // Set at most one, to hold the reply to it: GBNF, or a JSON Schema as text, which is refused if
+    // it cannot be enforced. Only a reply that ends with BRISK_FINISH_END_TOKEN is sure to be
+    // whole.
+    const char *grammar;
+    const char *json_schema;
+    // Control tokens, by their spelling, that are to be text like any other.
+    const char *const *shown_tokens;
+    size_t shown_token_count;
 } brisk_request;
 
 // Fills in the model's own sampling defaults.

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "brisk.h"
+#include "text/reply_form.h"
 
 typedef struct scored_token {
     int32_t id;
@@ -16,6 +16,14 @@ typedef struct choice {
     size_t score_count;
     size_t score_capacity;
     size_t top_count;
+
+    // Of a conversation: all of its text, and how far choice_next_delta has got.
+    reply_parser *parser;
+    reply_parts parts;
+    size_t parts_closed;
+    size_t calls_closed;
+    size_t part_offset;
+    bool part_opened;
 
     size_t prompt_index;
     int32_t slot_id;

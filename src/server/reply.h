@@ -39,8 +39,11 @@ struct reply {
     size_t choice_count;
     brisk_usage usage; // over all prompts
     bool done;
+    size_t events_written; // for a dialect that numbers them
 
     // The rest is not for dialects.
+    reply_form *form; // of a conversation
+    buffer warnings;
     struct running_prompt *prompts;
     size_t prompt_count;
     size_t prompt_capacity;

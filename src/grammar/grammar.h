@@ -1,0 +1,21 @@
+// Grammars over bytes, read from GBNF, and following one through a text.
+#pragma once
+
+#include "base/error.h"
+
+// Immutable, so any number of threads may share one.
+typedef struct grammar grammar;
+// A place in a grammar, for one thread at a time.
+typedef struct matcher matcher;
+
+// Its start is the rule "root". Errors are BRISK_INVALID_ARGUMENT, and give the line.
+grammar *grammar_parse(const char *text, size_t length, brisk_error *error);
+void grammar_free(grammar *rules);
+
+// The grammar must outlive it. NULL without memory.
+matcher *matcher_new(const grammar *rules);
+void matcher_free(matcher *self);
+// Moves past the bytes if the grammar can go on with them, and otherwise stays where it is.
+bool matcher_advance(matcher *self, const char *bytes, size_t length);
+// Whether the text so far is a whole sentence of the grammar.
+bool matcher_can_end(const matcher *self);
