@@ -50,6 +50,7 @@ file(GLOB_RECURSE app_sources CONFIGURE_DEPENDS
 list(REMOVE_ITEM core_sources ${app_sources} "")
 include(cmake/kernels.cmake)
 include(cmake/cuda.cmake)
+include(cmake/page.cmake)
 
 set(core_libraries PkgConfig::CORE_DEPS Threads::Threads m ${CMAKE_DL_LIBS})
 add_library(brisk_objects OBJECT ${core_sources})

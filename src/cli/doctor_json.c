@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "cli/doctor_report.h"
+#include "doctor/findings_json.h"
 #include "server/json_members.h"
 
 static void write_count(buffer *out, const char *key, uint64_t count) {
@@ -85,19 +86,6 @@ static void write_model(const model_exam *model, buffer *out) {
     buffer_append_char(out, '}');
 }
 
-static void write_findings(const findings *found, buffer *out) {
-    json_open_member(out, "findings", '[');
-    for (const finding *item = found->items; item < found->items + found->count; item++) {
-        json_open_item(out);
-        json_text_member(out, "id", item->id);
-        json_text_member(out, "severity", severity_name(item->level));
-        json_text_member(out, "message", item->message);
-        json_text_member(out, "fix", item->fix);
-        buffer_append_char(out, '}');
-    }
-    buffer_append_char(out, ']');
-}
-
 void doctor_write_json(const exam *result, buffer *out) {
     buffer_append_char(out, '{');
     json_text_member(out, "brisk_version", brisk_version());
@@ -115,6 +103,6 @@ void doctor_write_json(const exam *result, buffer *out) {
         write_model(&result->model, out);
     else
         json_text_member(out, "model", "");
-    write_findings(&result->found, out);
+    findings_write_json(&result->found, out);
     buffer_append_text(out, "}\n");
 }

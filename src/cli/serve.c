@@ -18,10 +18,11 @@ bool command_serve(const settings *given, brisk_error *error) {
     if (!service)
         return false;
     brisk_engine *engine = brisk_engine_open(given->model, &given->engine, error);
-    bool serving = engine && server_attach(service, engine, error);
+    bool serving = engine && server_attach(service, engine, &given->engine, error);
     if (serving) {
         interrupt_catch(true);
         printf("Listening on %s\n", server_url(service));
+        printf("Chat in your browser at %s/\n", server_url(service));
         fflush(stdout);
         interrupt_wait();
         interrupt_release(); // a second signal ends the process at once

@@ -85,7 +85,8 @@ server *server_start(const server_options *options, brisk_error *error) {
     return service;
 }
 
-bool server_attach(server *service, brisk_engine *engine, brisk_error *error) {
+bool server_attach(server *service, brisk_engine *engine, const brisk_options *options,
+                   brisk_error *error) {
     http_site *site = &service->site;
     brisk_stats stats;
     brisk_engine_stats(engine, &stats, sizeof stats);
@@ -94,7 +95,7 @@ bool server_attach(server *service, brisk_engine *engine, brisk_error *error) {
         return false;
     if (!site->model_name)
         site->model_name = brisk_engine_info(engine)->name;
-    site->watch = watch_start(engine);
+    site->watch = watch_start(engine, options);
     atomic_store(&site->engine, engine);
     return true;
 }

@@ -19,8 +19,9 @@ typedef struct server_options {
 
 // Listens at once, and answers 503 until an engine is attached.
 server *server_start(const server_options *options, brisk_error *error);
-// engine must outlive the server.
-bool server_attach(server *service, brisk_engine *engine, brisk_error *error);
+// engine, and the options that it was opened with, must outlive the server.
+bool server_attach(server *service, brisk_engine *engine, const brisk_options *options,
+                   brisk_error *error);
 const char *server_url(const server *service);
 // Ends open requests with an error, closes every connection and frees the server.
 void server_stop(server *service);

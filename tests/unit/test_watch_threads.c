@@ -27,7 +27,8 @@ static void keep_warning(void *user, brisk_log_level level, const char *line) {
 static void warns_of_slow_steps_once_the_engine_is_idle(void **state) {
     brisk_engine *engine = *state;
     brisk_set_log(keep_warning, NULL);
-    speed_watch *watch = watch_start(engine);
+    brisk_options options = {0};
+    speed_watch *watch = watch_start(engine, &options);
     assert_non_null(watch);
     fake.step_limit = 0;
     brisk_request request = text_request(engine, "a", STEPS + 1);

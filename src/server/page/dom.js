@@ -1,0 +1,1 @@
+// Building the document out of nodes, so that no text is ever read as HTML.
