@@ -11,11 +11,18 @@ typedef struct matcher matcher;
 // Its start is the rule "root". Errors are BRISK_INVALID_ARGUMENT, and give the line.
 grammar *grammar_parse(const char *text, size_t length, brisk_error *error);
 void grammar_free(grammar *rules);
+// The memory that it holds.
+size_t grammar_bytes(const grammar *rules);
 
 // The grammar must outlive it. NULL without memory.
 matcher *matcher_new(const grammar *rules);
 void matcher_free(matcher *self);
 // Moves past the bytes if the grammar can go on with them, and otherwise stays where it is.
 bool matcher_advance(matcher *self, const char *bytes, size_t length);
+// The same answer, without moving.
+bool matcher_allows(matcher *self, const char *bytes, size_t length);
 // Whether the text so far is a whole sentence of the grammar.
 bool matcher_can_end(const matcher *self);
+// False once a text has been too deeply nested or too ambiguous to follow, or memory has run out.
+// From then on, the matcher allows nothing.
+bool matcher_check(const matcher *self, brisk_error *error);
