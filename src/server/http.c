@@ -19,7 +19,6 @@ enum {
     // refusal. So a refused body is read and thrown away, up to this size.
     MAX_DISCARDED_BYTES = 4 * MAX_BODY_BYTES,
     STREAM_BLOCK_BYTES = 16 << 10,
-    STATUS_TOO_LARGE = 413, // libmicrohttpd's name for it differs between versions
 };
 
 // ---- Replies ----
@@ -117,19 +116,28 @@ bool http_query_flag(const exchange *call, const char *name) {
     return value && *value && strcmp(value, "0") != 0 && strcasecmp(value, "false") != 0;
 }
 
-static bool has_key(const exchange *call) {
+// Comparing digests takes the same time wherever, and in whatever length, the keys differ.
+static bool is_key(const char *given, const char *key) {
+    unsigned char digests[2][SHA256_DIGEST_LENGTH];
+    return given && SHA256((const unsigned char *)given, strlen(given), digests[0]) &&
+           SHA256((const unsigned char *)key, strlen(key), digests[1]) &&
+           CRYPTO_memcmp(digests[0], digests[1], SHA256_DIGEST_LENGTH) == 0;
+}
+
+// NULL if there is none.
+static const char *bearer_token(const exchange *call) {
     static const char scheme[] = "Bearer ";
     const char *given = header(call, "Authorization");
     if (!given || strncasecmp(given, scheme, strlen(scheme)) != 0)
-        return false;
+        return NULL;
     given += strlen(scheme);
-    given += strspn(given, " ");
-    // Comparing digests takes the same time wherever, and in whatever length, the keys differ.
+    return given + strspn(given, " ");
+}
+
+// Anthropic's clients use a header of their own, and may fill both.
+static bool has_key(const exchange *call) {
     const char *key = call->site->api_key;
-    unsigned char digests[2][SHA256_DIGEST_LENGTH];
-    return SHA256((const unsigned char *)given, strlen(given), digests[0]) &&
-           SHA256((const unsigned char *)key, strlen(key), digests[1]) &&
-           CRYPTO_memcmp(digests[0], digests[1], SHA256_DIGEST_LENGTH) == 0;
+    return is_key(bearer_token(call), key) || is_key(header(call, "x-api-key"), key);
 }
 
 static uint64_t declared_length(const exchange *call) {
@@ -158,7 +166,7 @@ static void check_headers(exchange *call, const char *method, const char *path) 
     } else if (!route_takes(found, method)) {
         call->status = MHD_HTTP_METHOD_NOT_ALLOWED;
         error_field(why, "", "%s takes %s, not %.16s", found->path, found->method, method);
-    } else if (!call->engine) {
+    } else if (!call->engine && !found->needs_no_model) {
         call->status = MHD_HTTP_SERVICE_UNAVAILABLE;
         error_field(why, "", "Loading model");
     } else if (declared_length(call) > MAX_BODY_BYTES) {

@@ -12,6 +12,8 @@
 #include "server/slots.h"
 #include "server/waker.h"
 
+enum { STATUS_TOO_LARGE = 413 }; // libmicrohttpd's name for it differs between versions
+
 // What all connections share.
 typedef struct http_site {
     _Atomic(brisk_engine *) engine; // NULL while the model loads

@@ -4,6 +4,7 @@
 #include "server/routes.h"
 
 bool llama_serve_completion(exchange *call, brisk_error *error);
+bool llama_serve_infill(exchange *call, brisk_error *error);
 bool llama_serve_tokenize(exchange *call, brisk_error *error);
 bool llama_serve_detokenize(exchange *call, brisk_error *error);
 bool llama_serve_apply_template(exchange *call, brisk_error *error);

@@ -4,6 +4,7 @@
 #include "server/extras.h"
 #include "server/llama.h"
 #include "server/openai.h"
+#include "server/page.h"
 
 static bool serve_health(exchange *call, brisk_error *error) {
     brisk_stats stats;
@@ -34,6 +35,7 @@ static const route routes[] = {
     {"GET", "/v1/models/*", .handle = openai_serve_model},
     {"POST", "/completion", .handle = llama_serve_completion, .write_error = llama_write_error},
     {"POST", "/completions", .handle = llama_serve_completion, .write_error = llama_write_error},
+    {"POST", "/infill", .handle = llama_serve_infill, .write_error = llama_write_error},
     {"POST", "/tokenize", .handle = llama_serve_tokenize, .write_error = llama_write_error},
     {"POST", "/detokenize", .handle = llama_serve_detokenize, .write_error = llama_write_error},
     {"POST", "/apply-template", .handle = llama_serve_apply_template,
@@ -43,6 +45,8 @@ static const route routes[] = {
     {"POST", "/extras/tokenize", .handle = extras_serve_tokenize},
     {"POST", "/extras/tokenize/count", .handle = extras_serve_count},
     {"POST", "/extras/detokenize", .handle = extras_serve_detokenize},
+    {"GET", "/", .handle = page_serve, .needs_no_key = true, .needs_no_model = true},
+    {"GET", "/doctor", .handle = page_serve_doctor},
     {"GET", "/metrics", .handle = serve_metrics},
     {"GET", "/health", .handle = serve_health, .needs_no_key = true},
     {"GET", "/v1/health", .handle = serve_health, .needs_no_key = true},

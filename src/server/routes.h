@@ -11,6 +11,7 @@ typedef struct route {
     bool (*handle)(exchange *call, brisk_error *error);
     error_writer *write_error; // in the dialect's shape; NULL for OpenAI's
     bool needs_no_key;
+    bool needs_no_model; // so it is served during the load, when call->engine is NULL
 } route;
 
 // A route with this path, preferring one that takes the method; NULL if there is none.
