@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "text/chat_render.h"
+#include "text/chat_reshape.h"
 
 // A second or two. Some real templates rescan the conversation for each message.
 enum { RENDER_STEPS = 200000000 };
@@ -20,6 +20,7 @@ struct chat_template {
     chat_variant usual;
     chat_variant for_tools;
     bool has_tool_variant;
+    const reasoning_syntax *reasoning;
     const char *stops[CHAT_FORMAT_MAX_STOPS];
 };
 
@@ -28,6 +29,7 @@ static bool variant_init(chat_variant *variant, const char *source, json_object 
     variant->renderer = (chat_renderer){
         .parsed = jinja_parse(source, strlen(source), &variant->failure),
         .special_tokens = special_tokens,
+        .quirks.calls = &generic_calls,
         .base_steps = RENDER_STEPS,
     };
     if (variant->renderer.parsed)
@@ -47,6 +49,7 @@ static bool template_init(chat_template *format, const char *source, const char 
         source = fallback.source;
         memcpy(format->stops, fallback.stops, sizeof format->stops);
     }
+    format->reasoning = reasoning_syntax_find(source);
     format->has_tool_variant = tool_source != NULL;
     return variant_init(&format->usual, source, format->special_tokens, error) &&
            (!tool_source ||
@@ -102,6 +105,24 @@ const char *const *chat_template_stops(const chat_template *format, size_t *coun
     return format->stops;
 }
 
+const call_syntax *chat_template_calls(const chat_template *format) {
+    return (format->has_tool_variant ? &format->for_tools : &format->usual)->renderer.quirks.calls;
+}
+
+const reasoning_syntax *chat_template_reasoning(const chat_template *format) {
+    return format->reasoning;
+}
+
+static bool render_reshaped(const chat_renderer *renderer, const brisk_chat *chat, prompt *out,
+                            brisk_error *error) {
+    brisk_chat view;
+    bool rendered = chat_reshape(chat, &renderer->quirks, &view)
+                        ? chat_renderer_run(renderer, &view, out, error)
+                        : error_no_memory(error);
+    chat_reshaped_free(&view);
+    return rendered;
+}
+
 bool chat_template_render(const chat_template *format, const brisk_chat *chat, prompt *out,
                           brisk_error *error) {
     if (chat->count == 0)
@@ -114,5 +135,7 @@ bool chat_template_render(const chat_template *format, const brisk_chat *chat, p
                          "the model's chat template does not parse (%s); send a raw prompt, or "
                          "use a copy of the model with a working template",
                          variant->failure.message);
+    if (chat_needs_reshaping(chat, &variant->renderer.quirks))
+        return render_reshaped(&variant->renderer, chat, out, error);
     return chat_renderer_run(&variant->renderer, chat, out, error);
 }

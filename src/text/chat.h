@@ -5,6 +5,7 @@
 #include "store/store.h"
 #include "text/chat_formats.h"
 #include "text/prompt.h"
+#include "text/reply/syntax.h"
 #include "text/tokenizer.h"
 
 typedef struct chat_template chat_template;
@@ -27,6 +28,10 @@ void chat_template_close(chat_template *format);
 const char *chat_template_source(const chat_template *format);
 // The *count texts that end a reply in a named format, besides the model's end tokens.
 const char *const *chat_template_stops(const chat_template *format, size_t *count);
+// How the model writes calls when it is given tools.
+const call_syntax *chat_template_calls(const chat_template *format);
+// NULL if the template knows of no reasoning.
+const reasoning_syntax *chat_template_reasoning(const chat_template *format);
 
 // Appends the conversation and the opening of the assistant's next turn. Roles and tool calls
 // are first reshaped where the template would otherwise refuse or drop them.

@@ -44,6 +44,7 @@ void brisk_chat_free(brisk_chat *chat) {
     }
     free(chat->messages);
     json_object_put(chat->variables);
+    buffer_free(&chat->tool_instructions);
     free(chat);
 }
 

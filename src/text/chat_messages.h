@@ -56,4 +56,12 @@ struct brisk_chat {
     json_object *variables;
     size_t image_count;
     size_t byte_count; // of all the text that was given, by which a render's limits grow
+    // Set by a reply_form: earlier calls and reasoning are put as the model would have written
+    // them.
+    bool fits_replies;
+    buffer tool_instructions; // for a template that is not given the tools
 };
+
+static inline bool chat_is_instruction(const chat_message *message) {
+    return message->role == CHAT_SYSTEM || message->role == CHAT_DEVELOPER;
+}

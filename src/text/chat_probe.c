@@ -3,23 +3,25 @@
 
 enum { PROBE_STEPS = 2000000 };
 
-#define FIRST_WORD "probeAlpha"
+#define FIRST_WORD PROBE_ARGUMENT
 #define SECOND_WORD "probeBeta"
-#define CALL_ID "call12345" // some templates insist on nine letters or digits
+#define DESCRIPTION "probeGamma"
 
 static const char probe_tools[] =
-    "[{\"type\": \"function\", \"function\": {\"name\": \"find\", \"description\": \"Finds.\","
+    "[{\"type\": \"function\", \"function\": {\"name\": \"" PROBE_TOOL "\","
+    "\"description\": \"" DESCRIPTION "\","
     "\"parameters\": {\"type\": \"object\", \"required\": [\"query\"], \"properties\":"
     "{\"query\": {\"type\": \"string\", \"description\": \"What to find.\"}}}}}]";
 
 typedef struct prober {
     chat_renderer trial;
     bool with_tools;
+    const char *call_id;
     bool out_of_memory;
 } prober;
 
-// One letter stands for each message, as described at `shows`.
-static bool add_message(brisk_chat *chat, char letter) {
+// One letter stands for each message, as described at `render`.
+static bool add_message(brisk_chat *chat, char letter, const char *call_id) {
     static const struct {
         char letter;
         const char *role;
@@ -30,10 +32,12 @@ static bool add_message(brisk_chat *chat, char letter) {
         {'U', "user", FIRST_WORD, NULL},
         {'i', "user", FIRST_WORD, NULL},
         {'a', "assistant", "Hi", NULL},
+        {'r', "assistant", "Hi", NULL},
         {'s', "system", FIRST_WORD, NULL},
         {'S', "system", SECOND_WORD, NULL},
         {'D', "developer", SECOND_WORD, NULL},
         {'c', "assistant", "", "{\"query\": \"" FIRST_WORD "\"}"},
+        {'C', "assistant", "", "{\"query\": \"" FIRST_WORD "\"}"},
         {'b', "assistant", "", "{\"query\": \"" FIRST_WORD},
         {'t', "tool", "Found", NULL},
     };
@@ -43,30 +47,46 @@ static bool add_message(brisk_chat *chat, char letter) {
     return brisk_chat_add(chat, messages[i].role, messages[i].content, strlen(messages[i].content),
                           NULL) &&
            (!messages[i].arguments ||
-            brisk_chat_add_tool_call(chat, CALL_ID, "find", messages[i].arguments, NULL)) &&
+            brisk_chat_add_tool_call(chat, call_id, PROBE_TOOL, messages[i].arguments, NULL)) &&
+           (letter != 'C' || brisk_chat_add_tool_call(chat, call_id, PROBE_TOOL,
+                                                      "{\"query\": \"" SECOND_WORD "\"}", NULL)) &&
+           (letter != 'r' || brisk_chat_annotate(chat, "reasoning_content", FIRST_WORD, NULL)) &&
            (letter != 'i' || brisk_chat_add_image(chat, "", 0, NULL)) &&
-           (letter != 't' || (brisk_chat_annotate(chat, "tool_call_id", CALL_ID, NULL) &&
-                              brisk_chat_annotate(chat, "name", "find", NULL)));
+           (letter != 't' || (brisk_chat_annotate(chat, "tool_call_id", call_id, NULL) &&
+                              brisk_chat_annotate(chat, "name", PROBE_TOOL, NULL)));
 }
 
-// Whether the conversation renders without losing a probe word. Its letters are u and U for user,
-// i for one with an image, a for assistant, s and S for system, D for developer, c for a call, b
-// for a broken one and t for tool.
-static bool shows(prober *probe, const char *letters) {
+// Empty if it fails. The letters are u and U for user, i for one with an image, a for assistant, r
+// for one that reasoned, s and S for system, D for developer, c for a call, C for two, b for a
+// broken one and t for tool.
+static prompt render(prober *probe, const char *letters) {
     brisk_chat *chat = brisk_chat_new();
     bool built =
         chat && (!probe->with_tools || brisk_chat_set_variable(chat, "tools", probe_tools, NULL));
     for (const char *letter = letters; built && *letter; letter++)
-        built = add_message(chat, *letter);
+        built = add_message(chat, *letter, probe->call_id);
     prompt out = {0};
     brisk_error error = {0};
-    bool shown = built && chat_renderer_run(&probe->trial, chat, &out, &error) && out.text.data &&
-                 (!strpbrk(letters, "Uiscb") || strstr(out.text.data, FIRST_WORD)) &&
-                 (!strchr(letters, 'i') || strstr(out.text.data, CHAT_IMAGE_PLACEHOLDER)) &&
-                 (!strpbrk(letters, "SD") || strstr(out.text.data, SECOND_WORD));
+    if (built)
+        chat->fits_replies = true;
+    if (built && !chat_renderer_run(&probe->trial, chat, &out, &error))
+        buffer_truncate(&out.text, 0);
     probe->out_of_memory |= !built || error.status == BRISK_OUT_OF_MEMORY;
-    prompt_free(&out);
     brisk_chat_free(chat);
+    return out;
+}
+
+static bool has(const prompt *rendered, const char *text) {
+    return rendered->text.length > 0 && strstr(rendered->text.data, text);
+}
+
+// Whether the conversation renders without losing a probe word.
+static bool shows(prober *probe, const char *letters) {
+    prompt out = render(probe, letters);
+    bool shown = has(&out, strpbrk(letters, "UiscCb") ? FIRST_WORD : "") &&
+                 (!strchr(letters, 'i') || has(&out, CHAT_IMAGE_PLACEHOLDER)) &&
+                 (!strpbrk(letters, "SDC") || has(&out, SECOND_WORD));
+    prompt_free(&out);
     return shown;
 }
 
@@ -109,12 +129,44 @@ static void probe_calls(prober *probe) {
     quirks->wraps_bad_arguments = true;
 }
 
+static void remove_blanks(buffer *text) {
+    size_t kept = 0;
+    for (size_t i = 0; i < text->length; i++)
+        if (!is_blank(text->data[i]))
+            text->data[kept++] = text->data[i];
+    buffer_truncate(text, kept);
+}
+
+static void probe_syntax(prober *probe) {
+    chat_quirks *quirks = &probe->trial.quirks;
+    prompt out = render(probe, "uct");
+    remove_blanks(&out.text);
+    quirks->calls = has(&out, DESCRIPTION) ? call_syntax_find(out.text.data) : &generic_calls;
+    prompt_free(&out);
+    if (quirks->calls == &generic_calls)
+        return;
+    quirks->one_call_a_turn = !shows(probe, "uCtt");
+    quirks->no_user_after_result = !shows(probe, "uctu");
+    probe->call_id = "call_longer_than_nine";
+    quirks->short_call_ids = !shows(probe, "uct");
+}
+
+static void probe_reasoning(prober *probe) {
+    chat_quirks *quirks = &probe->trial.quirks;
+    quirks->reasoning_as_part = true;
+    prompt out = render(probe, "uru");
+    quirks->reasoning_as_part = has(&out, "[THINK]" FIRST_WORD);
+    prompt_free(&out);
+}
+
 bool chat_renderer_probe(chat_renderer *renderer, const char *source, brisk_error *error) {
-    prober probe = {.trial = *renderer};
+    prober probe = {.trial = *renderer, .call_id = PROBE_CALL_ID};
     probe.trial.base_steps = PROBE_STEPS;
     probe_parts(&probe);
     probe_instructions(&probe, source);
     probe_calls(&probe);
+    probe_syntax(&probe);
+    probe_reasoning(&probe);
     renderer->quirks = probe.trial.quirks;
     return !probe.out_of_memory || error_no_memory(error);
 }

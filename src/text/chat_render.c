@@ -1,6 +1,8 @@
 // Turns a conversation into a template's variables, and renders it.
 #include "text/chat_render.h"
 
+#include "base/mix.h"
+
 // A model's template is untrusted, so a render is bounded; the bounds grow with the conversation.
 enum { BASE_BYTES = 256 << 20, BYTES_PER_INPUT_BYTE = 64, STEPS_PER_INPUT_BYTE = 64 };
 
@@ -27,6 +29,21 @@ static value arguments_value(context *run, const chat_quirks *quirks, const chat
     return value_dict(wrapper);
 }
 
+// A hash, so that a call and its result agree, in this request and the next.
+static value short_id(context *run, const char *id) {
+    static const char digits[] = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+    enum { LENGTH = 9, BASE = sizeof digits - 1 };
+    if (strlen(id) == LENGTH && strspn(id, digits) == LENGTH)
+        return content_text(run, id);
+    uint64_t hash = 0;
+    for (; *id; id++)
+        hash = mix_hash(hash, (unsigned char)*id);
+    string *made = string_new(run);
+    for (int i = 0; i < LENGTH; i++, hash /= BASE)
+        string_append_code(run, made, digits[hash % BASE], PROMPT_CONTENT);
+    return value_string(made);
+}
+
 static value calls_value(context *run, const chat_quirks *quirks, const chat_message *message) {
     list *calls = list_new(run, LIST_PLAIN);
     for (size_t i = 0; i < message->call_count; i++) {
@@ -35,7 +52,9 @@ static value calls_value(context *run, const chat_quirks *quirks, const chat_mes
         put(run, function, "name", content_text(run, call->name));
         put(run, function, "arguments", arguments_value(run, quirks, call));
         dict *fields = dict_new(run);
-        if (call->id)
+        if (quirks->short_call_ids)
+            put(run, fields, "id", short_id(run, call->id ? call->id : ""));
+        else if (call->id)
             put(run, fields, "id", content_text(run, call->id));
         put(run, fields, "type", template_text(run, "function"));
         put(run, fields, "function", value_dict(function));
@@ -109,10 +128,6 @@ static value content_value(context *run, const chat_quirks *quirks, const chat_m
     return value_list(joined.parts);
 }
 
-static bool is_instruction(const chat_message *message) {
-    return message->role == CHAT_SYSTEM || message->role == CHAT_DEVELOPER;
-}
-
 // Neighbouring messages that the template sees as one.
 typedef struct turn {
     chat_role role;
@@ -122,7 +137,7 @@ typedef struct turn {
 } turn;
 
 static size_t skip_instructions(const brisk_chat *chat, size_t index) {
-    while (index < chat->count && is_instruction(&chat->messages[index]))
+    while (index < chat->count && chat_is_instruction(&chat->messages[index]))
         index++;
     return index;
 }
@@ -135,7 +150,7 @@ static bool is_user_at(const brisk_chat *chat, size_t index) {
 static turn next_turn(const chat_quirks *quirks, const brisk_chat *chat, size_t start) {
     const chat_message *first = &chat->messages[start];
     turn next = {first->role, start, start + 1, first};
-    if (is_instruction(first)) {
+    if (chat_is_instruction(first)) {
         if (start == 0 ? quirks->folds_leading : quirks->folds_later) {
             next.role = CHAT_USER;
             next.end = skip_instructions(chat, start);
@@ -154,6 +169,17 @@ static turn next_turn(const chat_quirks *quirks, const brisk_chat *chat, size_t 
     return next;
 }
 
+static value after_reasoning(context *run, const chat_message *message) {
+    content parts = {string_new(run), list_new(run, LIST_PLAIN)};
+    dict *thought = dict_new(run);
+    put(run, thought, "type", template_text(run, "thinking"));
+    put(run, thought, "thinking", content_text(run, message->notes[CHAT_NOTE_REASONING]));
+    list_push(run, parts.parts, value_dict(thought));
+    add_message(run, &parts, message);
+    add_part(run, &parts, "text", parts.text);
+    return value_list(parts.parts);
+}
+
 static value turn_value(context *run, const chat_quirks *quirks, const brisk_chat *chat,
                         const turn *shown) {
     const chat_message *message = shown->main;
@@ -162,11 +188,18 @@ static value turn_value(context *run, const chat_quirks *quirks, const brisk_cha
     if (message->notes[CHAT_NOTE_REASONING])
         put(run, fields, "thinking", content_text(run, message->notes[CHAT_NOTE_REASONING]));
     put(run, fields, "role", template_text(run, chat_role_names[shown->role]));
+    bool shows_reasoning = quirks->reasoning_as_part && chat->fits_replies &&
+                           shown->role == CHAT_ASSISTANT && message->notes[CHAT_NOTE_REASONING];
     put(run, fields, "content",
-        content_value(run, quirks, chat->messages + shown->start, shown->end - shown->start));
+        shows_reasoning
+            ? after_reasoning(run, message)
+            : content_value(run, quirks, chat->messages + shown->start, shown->end - shown->start));
     for (size_t note = 0; note < CHAT_NOTE_COUNT; note++)
         if (message->notes[note])
             put(run, fields, chat_note_names[note], content_text(run, message->notes[note]));
+    const char *answered = message->notes[CHAT_NOTE_TOOL_CALL_ID];
+    if (quirks->short_call_ids && shown->role == CHAT_TOOL)
+        put(run, fields, "tool_call_id", short_id(run, answered ? answered : ""));
     if (message->call_count)
         put(run, fields, "tool_calls", calls_value(run, quirks, message));
     return value_dict(fields);

@@ -3,6 +3,7 @@
 
 #include "text/chat_messages.h"
 #include "text/jinja/jinja.h"
+#include "text/reply/syntax.h"
 
 // Where a template cannot take what clients send. All false passes conversations on unchanged.
 typedef struct chat_quirks {
@@ -15,6 +16,11 @@ typedef struct chat_quirks {
     bool calls_without_content; // it shows calls only if the content is none
     bool images_as_parts;       // it writes the placeholders itself, from a list of parts
     bool text_as_parts;         // it shows no content that is not such a list
+    bool reasoning_as_part;     // it shows reasoning only as an item of such a list
+    bool short_call_ids;        // it insists on nine letters or digits
+    bool one_call_a_turn;
+    bool no_user_after_result; // it wants the assistant to speak first
+    const call_syntax *calls;
 } chat_quirks;
 
 typedef struct chat_renderer {

@@ -3,10 +3,6 @@
 
 #include <stdlib.h>
 
-static bool is_instruction(const chat_message *message) {
-    return message->role == CHAT_SYSTEM || message->role == CHAT_DEVELOPER;
-}
-
 // Goes from the end, to know whether a result is still to come when a user speaks.
 static void find_turns(chat_turns *self, bool *starts_turn) {
     const chat_message *messages = self->whole->messages;
@@ -25,7 +21,7 @@ static void find_cuts(chat_turns *self, const bool *starts_turn) {
     for (size_t i = 0; i < count; i++) {
         if (starts_turn[i] && drops_something)
             self->last_turn_start = self->cuts[self->cut_count++] = i;
-        drops_something |= !is_instruction(&messages[i]);
+        drops_something |= !chat_is_instruction(&messages[i]);
     }
     size_t body = self->last_turn_start;
     while (body < count && messages[body].role != CHAT_ASSISTANT)
@@ -60,7 +56,7 @@ const brisk_chat *chat_turns_after_cut(chat_turns *self, size_t cut) {
     for (size_t i = 0; i < self->whole->count; i++) {
         const chat_message *message = &self->whole->messages[i];
         bool opens_last_turn = i >= self->last_turn_start && i < self->last_turn_body;
-        if (i >= self->cuts[cut] || opens_last_turn || is_instruction(message))
+        if (i >= self->cuts[cut] || opens_last_turn || chat_is_instruction(message))
             self->view.messages[self->view.count++] = *message;
     }
     return &self->view;
@@ -69,7 +65,8 @@ const brisk_chat *chat_turns_after_cut(chat_turns *self, size_t cut) {
 const brisk_chat *chat_turns_opening(chat_turns *self) {
     static char unlikely[] = "\x01";
     size_t count = 0;
-    for (; count < self->whole->count && is_instruction(&self->whole->messages[count]); count++)
+    for (; count < self->whole->count && chat_is_instruction(&self->whole->messages[count]);
+         count++)
         self->view.messages[count] = self->whole->messages[count];
     self->view.messages[count] =
         (chat_message){.role = CHAT_USER, .content = {.data = unlikely, .length = 1}};

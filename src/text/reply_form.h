@@ -43,7 +43,7 @@ typedef struct reply_part {
     part_kind kind;
     char *name;   // of a call's function
     buffer text;  // of a call: its arguments, as a JSON object
-    bool cut_off; // a call that the reply ended in
+    bool cut_off; // a call that the reply ended in, or that went wrong and follows as text
 } reply_part;
 
 // Only the last can still grow. A zeroed list is empty.

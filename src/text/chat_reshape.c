@@ -1,0 +1,196 @@
+// All that is written here becomes a message's content, so none of it can be a control token.
+#include "text/chat_reshape.h"
+
+#include <stdlib.h>
+
+#include "text/reply/json_text.h"
+#include "text/reply/tools.h"
+
+#define RESULT_OPEN "<tool_response>"
+#define RESULT_CLOSE "</tool_response>"
+
+// As the generic grammar has it, so that what the model wrote comes back the same.
+static void write_call(buffer *out, const char *name, const char *arguments) {
+    buffer_printf(out, "%s\n{\"name\": \"", generic_calls.open);
+    json_append_escaped(out, name, strlen(name));
+    buffer_printf(out, "\", \"arguments\": %s}\n%s", arguments, generic_calls.close);
+}
+
+bool chat_describe_tools(brisk_chat *chat, json_object *tools) {
+    buffer *out = &chat->tool_instructions;
+    buffer_append_text(out, "You can use these tools:\n\n");
+    for (size_t i = 0; i < item_count(tools); i++) {
+        const char *described = json_object_to_json_string_ext(
+            member_of(json_object_array_get_idx(tools, i), "function"),
+            JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE);
+        if (!described)
+            return false;
+        buffer_printf(out, "%s\n", described);
+    }
+    buffer_append_text(out, "\nTo use a tool, reply in exactly this form, once for each call:\n");
+    write_call(out, "tool_name", "{\"parameter_name\": \"value\"}");
+    buffer_append_text(out, "\nThe result then comes back inside " RESULT_OPEN " tags, and you "
+                            "answer from it in plain words. If no tool is needed, just answer.");
+    json_object_object_del(chat->variables, "tools");
+    chat->byte_count += out->length;
+    return !out->failed;
+}
+
+static bool is_result(const brisk_chat *chat, size_t index) {
+    return index < chat->count && chat->messages[index].role == CHAT_TOOL;
+}
+
+static bool involves_tools(const chat_message *message) {
+    return message->role == CHAT_TOOL || message->call_count > 0;
+}
+
+static bool is_generic(const brisk_chat *chat, const chat_quirks *quirks) {
+    return quirks->calls == &generic_calls || chat->tool_instructions.length > 0;
+}
+
+bool chat_needs_reshaping(const brisk_chat *chat, const chat_quirks *quirks) {
+    if (!chat->fits_replies ||
+        !(is_generic(chat, quirks) || quirks->one_call_a_turn || quirks->no_user_after_result))
+        return false;
+    for (size_t i = 0; i < chat->count; i++)
+        if (involves_tools(&chat->messages[i]))
+            return true;
+    return chat->tool_instructions.length > 0;
+}
+
+// The view has room for it. It owns its content and its list of images, both still empty.
+static chat_message *add_like(brisk_chat *view, const chat_message *model) {
+    chat_message *added = &view->messages[view->count++];
+    *added = *model;
+    added->content = (buffer){0};
+    added->images = NULL;
+    added->image_count = added->image_capacity = 0;
+    return added;
+}
+
+static void add_content(chat_message *out, const chat_message *from) {
+    if (!ARRAY_RESERVE(out->images, out->image_capacity, out->image_count + from->image_count)) {
+        out->content.failed = true;
+        return;
+    }
+    for (size_t i = 0; i < from->image_count; i++) {
+        out->images[out->image_count] = from->images[i];
+        out->images[out->image_count++].place += out->content.length;
+    }
+    if (from->content.length > 0)
+        buffer_append(&out->content, from->content.data, from->content.length);
+}
+
+static void separate(chat_message *out, const char *gap) {
+    if (out->content.length > 0)
+        buffer_append_text(&out->content, gap);
+}
+
+static void add_copy(brisk_chat *view, const chat_message *message) {
+    add_content(add_like(view, message), message);
+}
+
+// ---- The generic syntax ----
+
+static void add_as_text(chat_message *out, const chat_message *message) {
+    bool is_wrapped = message->role == CHAT_TOOL;
+    if (is_wrapped || message->content.length > 0)
+        separate(out, is_wrapped ? "\n" : "\n\n");
+    if (is_wrapped)
+        buffer_append_text(&out->content, RESULT_OPEN "\n");
+    add_content(out, message);
+    if (is_wrapped)
+        buffer_append_text(&out->content, "\n" RESULT_CLOSE);
+    for (size_t i = 0; i < message->call_count; i++) {
+        separate(out, "\n");
+        write_call(&out->content, message->calls[i].name, message->calls[i].arguments_text);
+    }
+}
+
+static chat_role role_as_text(const chat_message *message) {
+    return message->role == CHAT_TOOL ? CHAT_USER : message->role;
+}
+
+// Results are the user's words, and join their neighbours so that roles still alternate.
+static void add_generic(brisk_chat *view, const brisk_chat *chat, size_t index) {
+    const chat_message *message = &chat->messages[index];
+    bool joins = index > 0 && role_as_text(message - 1) == role_as_text(message) &&
+                 (involves_tools(message - 1) || involves_tools(message));
+    if (!joins) {
+        chat_message *added = add_like(
+            view, message->role == CHAT_TOOL ? &(chat_message){.role = CHAT_USER} : message);
+        added->call_count = 0;
+    }
+    add_as_text(&view->messages[view->count - 1], message);
+}
+
+static void reshape_generic(const brisk_chat *chat, brisk_chat *view) {
+    const buffer *instructions = &chat->tool_instructions;
+    if (instructions->length > 0 && !chat_is_instruction(&chat->messages[0]))
+        add_like(view, &(chat_message){.role = CHAT_SYSTEM});
+    for (size_t i = 0; i < chat->count; i++)
+        add_generic(view, chat, i);
+    if (instructions->length > 0) {
+        separate(&view->messages[0], "\n\n");
+        buffer_append(&view->messages[0].content, instructions->data, instructions->length);
+    }
+}
+
+// ---- A template's own syntax ----
+
+// Each call gets a turn, and the next result after it. Gives the first message not used.
+static size_t add_calls_singly(brisk_chat *view, const brisk_chat *chat, size_t index) {
+    const chat_message *message = &chat->messages[index++];
+    for (size_t i = 0; i < message->call_count; i++) {
+        chat_message *added = add_like(view, message);
+        added->calls += i;
+        added->call_count = 1;
+        if (i == 0)
+            add_content(added, message);
+        if (is_result(chat, index))
+            add_copy(view, &chat->messages[index++]);
+    }
+    return index;
+}
+
+static void reshape_native(const brisk_chat *chat, const chat_quirks *quirks, brisk_chat *view) {
+    for (size_t i = 0; i < chat->count;) {
+        const chat_message *message = &chat->messages[i];
+        if (quirks->one_call_a_turn && message->call_count > 1) {
+            i = add_calls_singly(view, chat, i);
+            continue;
+        }
+        if (quirks->no_user_after_result && message->role == CHAT_USER &&
+            is_result(view, view->count - 1))
+            add_as_text(&view->messages[view->count - 1], message);
+        else
+            add_copy(view, message);
+        i++;
+    }
+}
+
+bool chat_reshape(const brisk_chat *chat, const chat_quirks *quirks, brisk_chat *view) {
+    size_t most = chat->count + 1;
+    for (size_t i = 0; i < chat->count; i++)
+        most += chat->messages[i].call_count;
+    *view = *chat;
+    view->count = 0;
+    if (!(view->messages = calloc(most, sizeof *view->messages)))
+        return false;
+    if (is_generic(chat, quirks))
+        reshape_generic(chat, view);
+    else
+        reshape_native(chat, quirks, view);
+    for (size_t i = 0; i < view->count; i++)
+        if (view->messages[i].content.failed)
+            return false;
+    return true;
+}
+
+void chat_reshaped_free(brisk_chat *view) {
+    for (size_t i = 0; i < view->count; i++) {
+        buffer_free(&view->messages[i].content);
+        free(view->messages[i].images);
+    }
+    free(view->messages);
+}

@@ -1,0 +1,194 @@
+"""Small templates in each syntax of tool calls, and the driver that reads their replies."""
+
+import json
+import random
+import subprocess
+from dataclasses import dataclass
+
+from chat_oracle import SPECIAL_TOKENS, jinja2_render, with_text_arguments
+
+
+def template(call, *, first="", between="", last="", opening="<a>"):
+    """`call` is Jinja that sees the function as f."""
+    return (
+        "{% if tools %}{{ tools | tojson }}{% endif %}{% for m in messages %}"
+        "{% if m.role == 'assistant' %}" + opening + "{{ m.content }}"
+        "{% for c in m.tool_calls or [] %}{% set f = c.function %}"
+        "{{ '" + first + "' if loop.first else '" + between + "' }}" + call
+        + "{{ '" + last + "' if loop.last }}{% endfor %}</s>"
+        "{% else %}<{{ m.role }}>{{ m.tool_call_id }}:{{ m.content }}</s>{% endif %}{% endfor %}"
+        "{% if add_generation_prompt %}" + opening + "{% endif %}"
+    )  # fmt: skip
+
+
+def json_call(key, extra=""):
+    return '{"name": "{{ f.name }}", "' + key + '": {{ f.arguments | tojson }}' + extra + "}"
+
+
+INSIST = "{{ raise_exception('nine') if c.id | length != 9 }}"
+XML_CALL = (
+    "<tool_call>\n<function={{ f.name }}>\n{% for k, v in f.arguments | items %}"
+    "<parameter={{ k }}>\n{{ v | tojson if v is iterable and v is not string else v }}\n"
+    "</parameter>\n{% endfor %}</function>\n</tool_call>"
+)
+OWN = {
+    "hermes": template(f"<tool_call>\n{json_call('arguments')}\n</tool_call>", between="\n"),
+    "qwen-xml": template(XML_CALL, between="\n"),
+    "llama-3": template(
+        json_call("parameters") + "{{ raise_exception('one') if loop.length > 1 }}",
+        opening="<|end_header_id|>\n\n",
+    ),
+    "mistral-list": template(
+        INSIST + json_call("arguments", ', "id": "{{ c.id }}"'),
+        first="[TOOL_CALLS][",
+        between=", ",
+        last="]",
+    ),
+    "mistral-id": template(
+        INSIST + "[TOOL_CALLS]{{ f.name }}[CALL_ID]{{ c.id }}[ARGS]{{ f.arguments | tojson }}"
+    ),
+    "mistral": template("[TOOL_CALLS]{{ f.name }}[ARGS]{{ f.arguments | tojson }}"),
+}
+PLAIN = (
+    "{% for m in messages if m.role != 'system' %}"
+    "{{ raise_exception('alternate') if m.role != loop.cycle('user', 'assistant') }}"
+    "<{{ m.role }}>{{ m.content }}</s>{% endfor %}<assistant>"
+)
+REAL = {
+    "NousResearch-Hermes-3-Llama-3.1-8B-tool_use": "hermes",
+    "Qwen-Qwen2.5-7B-Instruct": "hermes",
+    "Qwen-Qwen3-0.6B": "hermes",
+    "Qwen3-Coder": "qwen-xml",
+    "Qwen3.5-4B": "qwen-xml",
+    "NVIDIA-Nemotron-3-Nano-30B-A3B-BF16": "qwen-xml",
+    "meta-llama-Llama-3.1-8B-Instruct": "llama-3",
+    "meta-llama-Llama-3.2-3B-Instruct": "llama-3",
+    "mistralai-Mistral-Nemo-Instruct-2407": "mistral-list",
+    "Mistral-Small-3.2-24B-Instruct-2506": "mistral-id",
+    "mistralai-Ministral-3-14B-Reasoning-2512": "mistral",
+}
+
+
+def find_template(request, name):
+    if name in OWN:
+        return OWN[name]
+    return (request.getfixturevalue("outside_data") / f"chat-templates/{name}.jinja").read_text()
+
+
+def tool(name, properties, required=(), definitions=None, **fields):
+    parameters = {"type": "object", "properties": properties, "required": list(required)}
+    parameters |= {"$defs": definitions} if definitions else {}
+    function = {"name": name, "description": f"Does {name}.", "parameters": parameters}
+    return {"type": "function", "function": function | fields}
+
+
+EDIT = tool(
+    "edit",
+    {
+        "old": {"type": "string"},
+        "code": {"type": "string"},
+        "line": {"type": "integer"},
+        "scale": {"type": "number"},
+        "force": {"type": "boolean"},
+        "note": {"anyOf": [{"type": "string"}, {"type": "null"}]},
+        "mode": {"$ref": "#/$defs/mode"},
+        "extra": {"type": "object", "properties": {"tags": {"items": {"type": "string"}}}},
+    },
+    ["old"],
+    {"mode": {"enum": ["1", "true"]}},
+)
+TOOLS = [EDIT, tool("now", {})]
+ARGUMENTS = {
+    "old": '  x\n"é😀\\</tool_call>[TOOL_CALLS]}\n',
+    "code": "007",
+    "line": 12,
+    "scale": -0.5,
+    "force": True,
+    "note": None,
+    "mode": "true",
+    "extra": {"tags": ["</parameter></function>", "]"]},
+}
+CALLS = [("edit", ARGUMENTS), ("now", {}), ("edit", {"old": "", "note": "a note that is long"})]
+USER = {"role": "user", "content": "Go"}
+
+
+def assistant(calls, content="", ids="call0000", **fields):
+    made = [
+        {"id": f"{ids}{i}", "type": "function", "function": {"name": name, "arguments": arguments}}
+        for i, (name, arguments) in enumerate(calls)
+    ]
+    return (
+        {"role": "assistant", "content": content} | ({"tool_calls": made} if made else {}) | fields
+    )
+
+
+def results(message):
+    return [
+        {"role": "tool", "tool_call_id": call["id"], "content": f"result {i}"}
+        for i, call in enumerate(message["tool_calls"])
+    ]
+
+
+def written_reply(source, message, **variables):
+    """What a model must write for Jinja2 to render this message."""
+    variables |= {"tools": TOOLS}
+    prompt = jinja2_render(source, [USER], **variables)
+    whole = jinja2_render(source, [USER, message], add_generation_prompt=False, **variables)
+    assert whole.startswith(prompt)
+    reply = whole.removeprefix(prompt).rstrip("\n")
+    return reply.removesuffix("</s>").removesuffix("<|im_end|>").removesuffix("<|eot_id|>")
+
+
+def splittings(text):
+    yield [text]
+    yield list(text)
+    for cut in range(1, len(text)):
+        yield [text[:cut], text[cut:]]
+    for seed in range(5):
+        cuts = sorted(random.Random(seed).choices(range(len(text) + 1), k=len(text) // 4))
+        yield [text[start:end] for start, end in zip([0, *cuts], [*cuts, len(text)], strict=True)]
+
+
+def plain_part(kind, name, text):
+    if kind == "call":
+        return name, json.loads(text)
+    return (kind, name, text) if name else (kind, text)
+
+
+@dataclass
+class Reader:
+    process: subprocess.Popen
+
+    def ask(self, source, messages=(USER,), replies=(), variables=None, **rules):
+        request = {
+            "template": source,
+            "special_tokens": SPECIAL_TOKENS,
+            "messages": [with_text_arguments(message) for message in messages],
+            "variables": [{"name": k, "json": json.dumps(v)} for k, v in (variables or {}).items()],
+            "rules": rules,
+            "replies": list(replies),
+        }
+        print(json.dumps(request), file=self.process.stdin, flush=True)
+        return json.loads(self.process.stdout.readline())
+
+    def prompt(self, source, messages, **rules):
+        answer = self.ask(source, messages, **rules)
+        assert "error" not in answer, answer
+        return "".join(text for _, text in answer["spans"])
+
+    def parts(self, source, text, **rules):
+        """The same however it is split. A whole call is (name, arguments)."""
+        first, *others = self.ask(source, replies=splittings(text), **rules)["replies"]
+        assert all(other == first for other in others)
+        return [plain_part(*part) for part in first["parts"]]
+
+    def early(self, source, text, **rules):
+        """The parts before the reply has ended."""
+        return self.ask(source, replies=[[text]], **rules)["replies"][0]["early"]
+
+
+def start_reader(build_dir):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
+    with subprocess.Popen([build_dir / "tests/reply"], **pipes) as process:
+        yield Reader(process)
+    assert process.returncode == 0
