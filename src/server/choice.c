@@ -13,9 +13,16 @@ static bool add_scores(choice *part, const brisk_event *event) {
     return true;
 }
 
+static bool parse(choice *part, const brisk_event *event) {
+    return reply_parser_push(part->parser, event->text, event->text_length, &part->parts) &&
+           (event->kind == BRISK_EVENT_TOKEN || reply_parser_end(part->parser, &part->parts));
+}
+
 bool choice_add(choice *part, const brisk_event *event, bool keeps_tokens) {
     buffer_append(&part->text, event->text, event->text_length);
     part->has_new_line |= event->text_length > 0 && memchr(event->text, '\n', event->text_length);
+    if (part->parser && !parse(part, event))
+        return false;
     if (event->kind == BRISK_EVENT_TOKEN) {
         part->generated_tokens++;
         return !part->text.failed && (!keeps_tokens || add_scores(part, event));
@@ -30,4 +37,6 @@ void choice_free(choice *part) {
     buffer_free(&part->text);
     buffer_free(&part->stop_string);
     free(part->scores);
+    reply_parser_free(part->parser);
+    reply_parts_free(&part->parts);
 }

@@ -5,6 +5,8 @@
 #include "server/reply.h"
 #include "text/reply_form.h"
 
+enum { MAX_TOOLS = 1024 };
+
 // Owns its chat and its rules' JSON. Start one with conversation_init, and free it even after a
 // failure.
 typedef struct conversation {

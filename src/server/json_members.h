@@ -5,7 +5,7 @@
 
 // key needs no escaping. The value must follow.
 void json_write_key(buffer *out, const char *key);
-// bracket is '{' or '['; the caller closes it.
+// bracket is '{', '[' or '"'; the caller closes it.
 void json_open_member(buffer *out, const char *key, char bracket);
 // An object in an array.
 void json_open_item(buffer *out);

@@ -20,8 +20,7 @@ static void write_escape(buffer *out, int32_t code) {
         buffer_printf(out, "\\u%04x", (unsigned)code);
 }
 
-void json_write_string(buffer *out, const char *text, size_t length) {
-    buffer_append_char(out, '"');
+void json_write_escaped(buffer *out, const char *text, size_t length) {
     size_t written = 0;
     for (size_t at = 0, size; at < length; at += size) {
         int32_t code;
@@ -34,6 +33,11 @@ void json_write_string(buffer *out, const char *text, size_t length) {
     }
     if (written < length)
         buffer_append(out, text + written, length - written);
+}
+
+void json_write_string(buffer *out, const char *text, size_t length) {
+    buffer_append_char(out, '"');
+    json_write_escaped(out, text, length);
     buffer_append_char(out, '"');
 }
 

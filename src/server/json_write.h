@@ -5,6 +5,8 @@
 
 // Bytes that are not UTF-8 become U+FFFD.
 void json_write_string(buffer *out, const char *text, size_t length);
+// The same without the quotes, for a string that is written in pieces.
+void json_write_escaped(buffer *out, const char *text, size_t length);
 // A terminated string, or null for NULL.
 void json_write_text(buffer *out, const char *text);
 // An array of numbers.

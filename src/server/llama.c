@@ -1,6 +1,7 @@
 // llama-server's errors, and its routes that describe the server: /props and /slots.
 #include "server/llama.h"
 
+#include "engine/engine.h"
 #include "server/presets.h"
 
 #include <inttypes.h>
@@ -135,8 +136,9 @@ bool llama_serve_props(exchange *call, brisk_error *error) {
 // An idle slot shows its last task.
 static void write_slot(const brisk_engine *engine, int32_t id, const slot *shown, buffer *out) {
     json_write_separator(out);
-    buffer_printf(out, "{\"id\":%d,\"n_ctx\":%d,\"speculative\":false,\"is_processing\":%s", id,
-                  brisk_engine_info(engine)->context_tokens, json_bool_text(shown->busy));
+    buffer_printf(out, "{\"id\":%d,\"n_ctx\":%d,\"speculative\":%s,\"is_processing\":%s", id,
+                  brisk_engine_info(engine)->context_tokens,
+                  json_bool_text(engine->rules.most_drafts > 0), json_bool_text(shown->busy));
     if (shown->task > 0) {
         int32_t limit = shown->settings.max_tokens;
         buffer_printf(out, ",\"id_task\":%" PRId64 ",\"params\":", shown->task);

@@ -88,11 +88,13 @@ bool llama_serve_detokenize(exchange *call, brisk_error *error) {
 
 bool llama_serve_apply_template(exchange *call, brisk_error *error) {
     field body = {.value = call->json, .error = error};
-    brisk_chat *chat = openai_read_chat(call, &body);
+    conversation chat;
     size_t length = 0;
-    char *text = chat ? brisk_chat_render(call->engine, chat, &length, error) : NULL;
+    char *text = conversation_init(&chat, error) && openai_read_chat(call, &body, &chat)
+                     ? conversation_render(&chat, call->engine, &length, error)
+                     : NULL;
     bool replied = text && reply_with_text(call, "prompt", text, length, error);
     brisk_free(text);
-    brisk_chat_free(chat);
+    conversation_free(&chat);
     return replied;
 }

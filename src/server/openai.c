@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "server/conversation.h"
 #include "server/json_write.h"
 #include "server/reply_write.h"
 
@@ -83,6 +84,7 @@ static void write_choice(const openai_shape *shape, const reply *answer, size_t 
     buffer_append_text(out, ",\"finish_reason\":");
     json_write_text(out, part->finish == BRISK_FINISH_NONE     ? NULL
                          : part->finish == BRISK_FINISH_LENGTH ? "length"
+                         : choice_calls_tools(part)            ? "tool_calls"
                                                                : "stop");
     buffer_append_char(out, '}');
 }
@@ -98,10 +100,15 @@ static void write_usage(const brisk_usage *usage, buffer *out) {
     buffer_append_text(out, "}}");
 }
 
+static void write_extensions(const reply *answer, buffer *out) {
+    reply_write_costs(&answer->usage, answer->choice_count, out);
+    reply_write_warnings(answer, out);
+}
+
 static void write_totals(const reply *answer, buffer *out) {
     buffer_append_char(out, ']');
     write_usage(&answer->usage, out);
-    reply_write_costs(&answer->usage, answer->choice_count, out);
+    write_extensions(answer, out);
     buffer_append_char(out, '}');
 }
 
@@ -121,7 +128,7 @@ void openai_write_chunk(const openai_shape *shape, const reply *answer, size_t i
     if (answer->stream_usage)
         buffer_append_text(out, ",\"usage\":null");
     else if (answer->done && part->finish != BRISK_FINISH_NONE)
-        reply_write_costs(&answer->usage, answer->choice_count, out);
+        write_extensions(answer, out);
     buffer_append_text(out, "}\n\n");
 }
 

@@ -1,5 +1,5 @@
 // POST /v1/chat/completions.
-#include "server/json_write.h"
+#include "server/json_members.h"
 #include "server/openai.h"
 #include "server/openai_messages.h"
 #include "server/reply_write.h"
@@ -14,14 +14,67 @@ static void write_logprobs(const reply *answer, const choice *part, buffer *out)
     buffer_append_text(out, ",\"refusal\":null}");
 }
 
+static const char *const TEXT_KEYS[] = {
+    [PART_TEXT] = "content", [PART_REASONING] = "reasoning_content"};
+
+// Joins what is new in the parts of one kind, without moving on.
+static bool write_text(choice ahead, part_kind kind, buffer *out) {
+    bool any = false;
+    for (part_delta next; choice_next_delta(&ahead, &next);) {
+        if (next.part->kind != kind || next.length == 0)
+            continue;
+        if (!any)
+            json_open_member(out, TEXT_KEYS[kind], '"');
+        any = true;
+        json_write_escaped(out, next.text, next.length);
+    }
+    buffer_append_text(out, any ? "\"" : "");
+    return any;
+}
+
+static void write_call(const reply *answer, const choice *part, const part_delta *call,
+                       buffer *out) {
+    json_open_item(out);
+    if (answer->streamed)
+        buffer_printf(out, "\"index\":%zu", call->call_index);
+    if (call->opens) {
+        json_write_key(out, "id");
+        reply_write_call_id(answer, part, call->index, "call_", out);
+        json_text_member(out, "type", "function");
+    }
+    json_open_member(out, "function", '{');
+    if (call->opens)
+        json_text_member(out, "name", call->part->name);
+    json_write_key(out, "arguments");
+    json_write_string(out, call->text, call->length);
+    buffer_append_text(out, "}}");
+}
+
+// Moves past all that is new.
+static bool write_calls(const reply *answer, choice *part, buffer *out) {
+    bool any = false;
+    for (part_delta next; choice_next_delta(part, &next);) {
+        if (next.part->kind != PART_TOOL_CALL || !(next.opens || next.length > 0))
+            continue;
+        if (!any)
+            json_open_member(out, "tool_calls", '[');
+        any = true;
+        write_call(answer, part, &next, out);
+    }
+    buffer_append_text(out, any ? "]" : "");
+    return any;
+}
+
+// A whole message is one delta that has everything.
 static void write_message(const reply *answer, choice *part, buffer *out) {
     buffer_append_text(out, answer->streamed ? "\"delta\":{" : "\"message\":{");
     if (!part->begun)
         buffer_append_text(out, "\"role\":\"assistant\",\"refusal\":null");
-    if (!part->begun || part->text.length > 0 || part->finish == BRISK_FINISH_NONE) {
-        json_write_separator(out);
-        buffer_append_text(out, "\"content\":");
-        json_write_string(out, part->text.data, part->text.length);
+    bool has_text = write_text(*part, PART_TEXT, out);
+    bool reasons = write_text(*part, PART_REASONING, out), calls = write_calls(answer, part, out);
+    if (!has_text && (!part->begun || (!reasons && !calls && part->finish == BRISK_FINISH_NONE))) {
+        json_write_key(out, "content");
+        buffer_append_text(out, calls ? "null" : "\"\"");
     }
     buffer_append_char(out, '}');
     write_logprobs(answer, part, out);
@@ -41,7 +94,10 @@ static void write_piece(reply *answer, size_t index, buffer *out) {
     if (!part->begun)
         openai_write_chunk(&chunk_shape, answer, index, &(choice){0}, out);
     part->begun = true;
-    openai_write_chunk(&chunk_shape, answer, index, part, out);
+    choice ahead = *part; // the parser may be holding the new text back
+    if (choice_next_delta(&ahead, &(part_delta){0}) || part->score_count > 0 ||
+        part->finish != BRISK_FINISH_NONE)
+        openai_write_chunk(&chunk_shape, answer, index, part, out);
 }
 
 static void write_end(const reply *answer, buffer *out) {
@@ -60,11 +116,11 @@ static bool read_logprobs(const field *body, brisk_request *request) {
 static bool submit(const field *body, reply *answer) {
     if (!openai_read_stream_options(body, answer) || !read_logprobs(body, &answer->chosen.request))
         return false;
-    brisk_chat *chat = openai_read_chat(answer->call, body);
-    brisk_request request = answer->chosen.request;
-    request.chat = chat;
-    bool submitted = chat && reply_submit(answer, &request, body->error);
-    brisk_chat_free(chat);
+    conversation chat;
+    bool submitted = conversation_init(&chat, body->error) &&
+                     openai_read_chat(answer->call, body, &chat) &&
+                     conversation_submit(&chat, answer, body->error);
+    conversation_free(&chat);
     return submitted;
 }
 

@@ -1,8 +1,6 @@
 // Reading a conversation in OpenAI's form.
 #include "server/openai_messages.h"
 
-#include <json-c/json_object_iterator.h>
-
 #include "server/image_source.h"
 
 static bool add_text(const field *text, brisk_chat *chat) {
@@ -120,41 +118,51 @@ static bool read_messages(field messages, const exchange *call, brisk_chat *chat
     return true;
 }
 
-// Gives the template the field under its own name.
-static bool set_variable(field at, brisk_chat *chat) {
-    if (!at.value)
+static bool read_tool(const field *tool, conversation *out) {
+    field type = field_member(tool, "type"), function = field_member(tool, "function");
+    const char *kind = "function";
+    if (!field_require(tool) || !field_expect(tool, json_type_object) || !field_string(type, &kind))
+        return false;
+    if (strcmp(kind, "function") != 0) {
+        conversation_note(out, "tools[%zu] was left out: only function tools work, and it is %.40s",
+                          tool->index, kind);
         return true;
-    const char *json = field_json(&at);
-    return json && (brisk_chat_set_variable(chat, at.key, json, at.error) || field_blame(&at));
+    }
+    return field_require(&function) && field_expect(&function, json_type_object) &&
+           conversation_add_tool(out, &(tool_fields){field_member(&function, "name"),
+                                                     field_member(&function, "description"),
+                                                     field_member(&function, "parameters"),
+                                                     field_member(&function, "strict")});
 }
 
-static bool read_tools(const field *body, brisk_chat *chat) {
-    field choice = field_member(body, "tool_choice");
-    if (choice.value && !field_equals(&choice, "auto") && !field_equals(&choice, "none"))
-        return field_fail(&choice, "supports only \"auto\" and \"none\"; a call cannot be forced");
-    field functions = field_member(body, "functions");
+static bool read_tool_choice(field choice, conversation *out) {
+    field function = field_member(&choice, "function"), name = field_member(&function, "name");
+    if (function.value)
+        return conversation_force_tool(out, &name);
+    if (field_equals(&choice, "none"))
+        out->rules.choice = TOOLS_NONE;
+    else if (field_equals(&choice, "required") || field_equals(&choice, "any"))
+        out->rules.choice = TOOLS_REQUIRED;
+    else if (choice.value && !field_equals(&choice, "auto"))
+        return field_fail(&choice, "must be \"auto\", \"none\", \"required\" or a function");
+    return true;
+}
+
+static bool read_tools(const field *body, conversation *out) {
+    field functions = field_member(body, "functions"), tools = field_member(body, "tools");
     if (functions.value)
         return field_fail(&functions, "is not supported; use 'tools'");
-    field tools = field_member(body, "tools");
-    if (!field_expect(&tools, json_type_array))
+    bool parallel = true;
+    if (!field_expect(&tools, json_type_array) ||
+        !field_bool(field_member(body, "parallel_tool_calls"), &parallel))
         return false;
+    out->rules.single_call = !parallel;
     for (size_t i = 0; i < field_count(&tools); i++) {
         field tool = field_item(&tools, i);
-        if (!field_require(&tool) || !field_expect(&tool, json_type_object))
+        if (!read_tool(&tool, out))
             return false;
     }
-    return field_count(&tools) == 0 || field_equals(&choice, "none") || set_variable(tools, chat);
-}
-
-static bool read_template_arguments(field arguments, brisk_chat *chat) {
-    if (!field_is(&arguments, json_type_object))
-        return field_expect(&arguments, json_type_object);
-    struct json_object_iterator end = json_object_iter_end(arguments.value);
-    for (struct json_object_iterator at = json_object_iter_begin(arguments.value);
-         !json_object_iter_equal(&at, &end); json_object_iter_next(&at))
-        if (!set_variable(field_member(&arguments, json_object_iter_peek_name(&at)), chat))
-            return false;
-    return true;
+    return read_tool_choice(field_member(body, "tool_choice"), out);
 }
 
 static bool require_flag(field at, bool only_value) {
@@ -175,13 +183,10 @@ static bool refuse_unsupported(const field *body) {
            require_flag(field_member(body, "continue_final_message"), false);
 }
 
-brisk_chat *openai_read_chat(const exchange *call, const field *body) {
-    brisk_chat *chat = brisk_chat_new();
-    if ((chat || error_no_memory(body->error)) && refuse_unsupported(body) &&
-        read_messages(field_member(body, "messages"), call, chat) && read_tools(body, chat) &&
-        set_variable(field_member(body, "reasoning_effort"), chat) &&
-        read_template_arguments(field_member(body, "chat_template_kwargs"), chat))
-        return chat;
-    brisk_chat_free(chat);
-    return NULL;
+bool openai_read_chat(const exchange *call, const field *body, conversation *out) {
+    field effort = field_member(body, "reasoning_effort");
+    return refuse_unsupported(body) &&
+           read_messages(field_member(body, "messages"), call, out->chat) &&
+           read_tools(body, out) && conversation_set_effort(out, &effort) &&
+           conversation_read_extensions(out, body);
 }

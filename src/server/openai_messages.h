@@ -1,8 +1,6 @@
-// From OpenAI's `messages`, `tools` and template arguments to a brisk_chat.
+// From OpenAI's `messages`, `tools` and template arguments to a conversation.
 #pragma once
 
-#include "server/http.h"
-#include "server/json_read.h"
+#include "server/conversation.h"
 
-// The caller frees the result, which is NULL after an error.
-brisk_chat *openai_read_chat(const exchange *call, const field *body);
+bool openai_read_chat(const exchange *call, const field *body, conversation *out);

@@ -56,6 +56,8 @@ static void reply_free(reply *answer) {
         choice_free(part);
     }
     sampling_free(&answer->chosen);
+    reply_form_free(answer->form);
+    buffer_free(&answer->warnings);
     waker_forget(answer->call->site->wakes, &answer->wake);
     net_close(answer->wake.bell);
     free(answer->prompts);
@@ -89,12 +91,17 @@ bool reply_submit(reply *answer, const brisk_request *request, brisk_error *erro
     size_t index = answer->prompt_count++;
     answer->prompts[index] =
         (running_prompt){.stream = stream, .first_choice = answer->choice_count};
-    while (answer->choice_count < count)
-        answer->choices[answer->choice_count++] = (choice){
+    bool parsable = true;
+    while (answer->choice_count < count) {
+        choice *added = &answer->choices[answer->choice_count++];
+        *added = (choice){
+            .parser = answer->form ? reply_parser_new(answer->form) : NULL,
             .prompt_index = index,
             .slot_id = slot_claim(answer->call->site->slots, &answer->chosen.request),
         };
-    return true;
+        parsable &= added->parser || !answer->form;
+    }
+    return parsable || error_no_memory(error);
 }
 
 const brisk_usage *reply_prompt_usage(const reply *answer, const choice *part) {
@@ -254,7 +261,9 @@ static http_flow fill_stream(void *state, buffer *out) {
         report_end(answer); // before the client can learn that it is
     if (answer->client_gone)
         return HTTP_ABORT;
-    if (answer->failed) {
+    if (answer->failed && answer->format->write_failure) {
+        answer->format->write_failure(answer, out);
+    } else if (answer->failed) {
         buffer_append_text(out, "data: ");
         route_error_writer(answer->call->route)(out, http_status_of(&answer->failure),
                                                 &answer->failure);

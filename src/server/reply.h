@@ -24,6 +24,8 @@ typedef struct dialect {
     // These write server-sent events. The last piece is written once answer->done is set.
     void (*write_piece)(reply *answer, size_t index, buffer *out);
     void (*write_end)(const reply *answer, buffer *out);
+    // For answer->failure, in place of the end. With NULL, the route's error is sent as data.
+    void (*write_failure)(reply *answer, buffer *out);
 } dialect;
 
 struct reply {

@@ -15,26 +15,12 @@ static const struct {
     const char *key;
     const char *off; // as JSON, or NULL if there is no such value
 } unsupported[] = {
-    {"grammar", "\"\""},
-    {"json_schema", NULL},
-    {"guided_json", NULL},
-    {"guided_regex", NULL},
-    {"guided_choice", NULL},
-    {"guided_grammar", NULL},
-    {"min_tokens", "0"},
-    {"structured_outputs", NULL},
-    {"stop_token_ids", "[]"},
-    {"typical_p", "1"},
-    {"mirostat", "0"},
-    {"mirostat_mode", "0"},
-    {"dry_multiplier", "0"},
-    {"xtc_probability", "0"},
-    {"dynatemp_range", "0"},
-    {"best_of", "1"},
-    {"use_beam_search", "false"},
-    {"prompt_logprobs", NULL},
-    {"n_indent", "0"},
-    {"lora", "[]"},
+    {"guided_json", NULL},     {"guided_regex", NULL},  {"guided_choice", NULL},
+    {"guided_grammar", NULL},  {"min_tokens", "0"},     {"structured_outputs", NULL},
+    {"stop_token_ids", "[]"},  {"typical_p", "1"},      {"mirostat", "0"},
+    {"mirostat_mode", "0"},    {"dry_multiplier", "0"}, {"xtc_probability", "0"},
+    {"dynatemp_range", "0"},   {"best_of", "1"},        {"use_beam_search", "false"},
+    {"prompt_logprobs", NULL}, {"n_indent", "0"},       {"lora", "[]"},
 };
 
 static bool is_off(const field *at, const char *off) {
@@ -58,10 +44,21 @@ static bool refuse_unsupported(const field *body) {
         if (json_object_get_double(at.value) > 0)
             return field_fail(&at, "is not supported; leave it out or set it to -1");
     }
-    field format = field_member(body, "response_format");
-    field type = field_member(&format, "type");
-    return !format.value || field_equals(&type, "text") ||
-           field_fail(&format, "supports only {\"type\": \"text\"}; ask for JSON in the prompt");
+    return true;
+}
+
+static bool read_structure(const field *body, sampling *out) {
+    brisk_request *request = &out->request;
+    field rules = field_member(body, "grammar");
+    if (!field_string(rules, &request->grammar) || !response_format_read(body, &out->format))
+        return false;
+    if (field_equals(&rules, ""))
+        request->grammar = NULL;
+    if (!out->format.schema)
+        return true;
+    request->json_schema = field_json(&(field){out->format.schema, body->error});
+    return request->json_schema &&
+           (!request->grammar || field_fail(&rules, "cannot go with a request for JSON"));
 }
 
 static bool add_stop(field at, sampling *out) {
@@ -214,7 +211,7 @@ bool sampling_read(const field *body, const brisk_engine *engine, sampling *out)
     bool valid = refuse_unsupported(body) && read_lengths(body, request) &&
                  read_samplers(body, request) && read_sliding(body, engine, request) &&
                  read_caching(body, request) && read_speculation(body, request) &&
-                 read_stop(field_member(body, "stop"), out) &&
+                 read_structure(body, out) && read_stop(field_member(body, "stop"), out) &&
                  read_biases(body, engine, &out->biases);
     request->bias_tokens = out->biases.tokens;
     request->bias_values = out->biases.values;
@@ -224,4 +221,5 @@ bool sampling_read(const field *body, const brisk_engine *engine, sampling *out)
 
 void sampling_free(sampling *chosen) {
     biases_free(&chosen->biases);
+    json_object_put(chosen->format.schema);
 }

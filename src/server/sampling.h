@@ -1,7 +1,8 @@
-// The request fields that the dialects share: lengths, sampling, sliding and caching.
+// The request fields that the dialects share: lengths, sampling, structure, sliding and caching.
 #pragma once
 
 #include "server/biases.h"
+#include "server/response_format.h"
 
 enum { MAX_STOP_STRINGS = 64, MAX_TOP_LOGPROBS = 20 };
 
@@ -10,6 +11,7 @@ typedef struct sampling {
     brisk_request request;
     const char *stop[MAX_STOP_STRINGS];
     bias_list biases;
+    response_format format;
 } sampling;
 
 // Starts from the model's defaults, and leaves the prompt unset. Free out even after a failure.
