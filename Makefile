@@ -6,6 +6,7 @@ BUILD := build
 CMAKE_ARGS :=
 CTEST_ARGS :=
 PYTEST_ARGS :=
+TEST_JOBS := 2
 
 # The default model is published in 16 bits. A model that the user names is served as it is.
 QUANT := $(if $(filter file,$(origin MODEL)),--quant Q8_0)
@@ -37,11 +38,11 @@ run:
 
 test:
 	@scripts/packages install build test
-	@$(MAKE) --no-print-directory -s $(VENV)/requirements.txt
 	$(CONFIGURE) -DBRISK_TESTS=ON
-	cmake --build $(BUILD)
-	cd $(BUILD) && ctest --output-on-failure --no-tests=error $(CTEST_ARGS)
-	BRISK_BUILD_DIR=$(BUILD) $(VENV)/bin/pytest -q $(PYTEST_ARGS)
+	$(MAKE) --no-print-directory -s $(VENV)/requirements.txt & \
+	  cmake --build $(BUILD); built=$$?; wait $$! && exit $$built
+	cd $(BUILD) && ctest -j $(TEST_JOBS) --output-on-failure --no-tests=error $(CTEST_ARGS)
+	BRISK_BUILD_DIR=$(BUILD) $(VENV)/bin/pytest -q -n $(TEST_JOBS) --dist loadfile $(PYTEST_ARGS)
 
 # On an x86 machine with AVX2: the kernel sets that it may lack, and Arm's.
 test-emulated:

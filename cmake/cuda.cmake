@@ -2,6 +2,8 @@
 option(BRISK_CUDA "Support NVIDIA GPUs" ON)
 set(cuda_dir ${PROJECT_SOURCE_DIR}/src/backend/cuda)
 set(ptx_dir ${PROJECT_BINARY_DIR}/ptx)
+# A sanitized build is for tests on the emulated card, which runs the sources and not the PTX.
+set(ptx_optimisation $<IF:$<BOOL:${BRISK_SANITIZE}>,-O0,-O3>)
 set(ptx_files "")
 set(ptx_definitions "")
 set(ptx_entries "")
@@ -13,8 +15,8 @@ function(add_ptx name source capability)
   add_custom_command(
     OUTPUT ${ptx}
     COMMAND ${BRISK_CLANG} -x cuda --cuda-device-only -nocudainc -nocudalib --cuda-path=/nonexistent
-            --cuda-gpu-arch=sm_${capability} -Xclang -target-feature -Xclang +ptx74 -std=c++17 -O3
-            -fno-strict-aliasing -Wall -Wno-c99-designator -Wno-reorder-init-list
+            --cuda-gpu-arch=sm_${capability} -Xclang -target-feature -Xclang +ptx74 -std=c++17
+            ${ptx_optimisation} -fno-strict-aliasing -Wall -Wno-c99-designator -Wno-reorder-init-list
             $<$<BOOL:${BRISK_WERROR}>:-Werror> -I${PROJECT_SOURCE_DIR}/src ${ARGN}
             -S ${cuda_dir}/kernel/${source}.cu -o ${ptx}
     DEPENDS ${cuda_dir}/kernel/${source}.cu ${cuda_headers}

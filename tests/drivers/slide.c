@@ -1,6 +1,6 @@
-// Feeds known tokens, one by one, through the scheduler, the cache and the CPU backend, in a
-// context that slides. Writes f32 to standard output for each: its logits or, given `score`, the
-// log-probability of the next.
+// Feeds known tokens, most of them as drafts, through the scheduler, the cache and the CPU backend,
+// in a context that slides. Writes f32 to standard output for each: its logits or, given `score`,
+// the log-probability of the next.
 //
 //     slide reply|move|recompute logits|score CONTEXT KEEP DISCARD MODEL ID...
 //
@@ -13,7 +13,7 @@
 #include "sample/sampler.h"
 #include "sched/scheduler.h"
 
-enum { MAX_ROWS = 256, FIRST_ID = 7 };
+enum { MAX_ROWS = 256, MAX_OUTPUTS = 16, FIRST_ID = 7 };
 
 typedef struct feeder {
     backend *device;
@@ -29,10 +29,14 @@ static int32_t parse_number(const char *text) {
     return (int32_t)strtol(text, NULL, 10);
 }
 
-static float *compute_last(feeder *self, brisk_error *error) {
+// Gives the logits of the last token, and then those of the drafts.
+static float *compute_last(feeder *self, char **coming, brisk_error *error) {
     for (;;) {
         const scheduler_step *step =
             scheduler_plan(self->queue, (prefill_pace){.idle.least = MAX_ROWS});
+        while (step->decoding_count > 0 && *coming &&
+               scheduler_add_draft(self->queue, &self->line, parse_number(*coming)))
+            coming++;
         scheduler_build(self->queue);
         float *logits = cpu_backend.submit(self->device, &step->work, error)
                             ? cpu_backend.wait(self->device, error)
@@ -42,7 +46,7 @@ static float *compute_last(feeder *self, brisk_error *error) {
     }
 }
 
-static void append(feeder *self, int32_t token) {
+static bool append(feeder *self, int32_t token) {
     sequence *line = &self->line;
     if (self->resends && line->length == line->capacity) {
         scheduler_remove(self->queue, line);
@@ -52,14 +56,14 @@ static void append(feeder *self, int32_t token) {
         line->computed_rows = 0;
         scheduler_add(self->queue, line);
     }
-    scheduler_append(self->queue, line, token);
+    return scheduler_append(self->queue, line, token);
 }
 
 static bool feed(feeder *self, char **ids, brisk_error *error) {
     const sampler_settings greedy = {.repeat_penalty = 1};
-    for (; *ids; ids++) {
-        append(self, parse_number(*ids));
-        float *logits = compute_last(self, error);
+    for (float *logits = NULL; *ids; ids++) {
+        bool was_drafted = append(self, parse_number(*ids)) && logits;
+        logits = was_drafted ? logits + self->vocabulary_size : compute_last(self, ids + 1, error);
         int32_t best;
         if (!logits ||
             !sampler_pick(self->picker, &greedy, &(sampler_history){0}, logits, &best, error))
@@ -80,7 +84,7 @@ static bool run(const plan *forward, char **argv, brisk_error *error) {
     backend_config config = {
         .threads = 2,
         .max_rows = MAX_ROWS,
-        .max_outputs = 1,
+        .max_outputs = MAX_OUTPUTS,
         .context_tokens = context,
         .kv_pages = cache_most_pages(context, KV_PAGE_TOKENS),
         .key_type = QUANT_F16,
@@ -89,7 +93,7 @@ static bool run(const plan *forward, char **argv, brisk_error *error) {
     cache *pool = cache_new(config.kv_pages, KV_PAGE_TOKENS);
     feeder self = {
         .device = cpu_backend.open(forward, &config, error),
-        .queue = scheduler_new(&(scheduler_config){MAX_ROWS, 1, 1}, pool),
+        .queue = scheduler_new(&(scheduler_config){MAX_ROWS, MAX_OUTPUTS, 1}, pool),
         .picker = sampler_new(forward->vocabulary_size),
         .resends = strcmp(argv[1], "reply") != 0,
         .scores = strcmp(argv[2], "score") == 0,

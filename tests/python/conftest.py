@@ -1,5 +1,6 @@
 """Locations and models that the Python tests share."""
 
+import fcntl
 import os
 from pathlib import Path
 
@@ -17,6 +18,18 @@ os.environ["CUDA_VISIBLE_DEVICES"] = ""
 # The server reads other servers' variables.
 for variable in [name for name in os.environ if name.startswith(("LLAMA_", "N_", "API_KEY"))]:
     del os.environ[variable]
+
+
+@pytest.fixture(autouse=True)
+def machine_share(request, tmp_path_factory):
+    """Tests run side by side, but one that is marked `alone` has the machine to itself."""
+    folder = tmp_path_factory.getbasetemp().parent
+    is_alone = request.node.get_closest_marker("alone")
+    with (folder / "machine.lock").open("a") as machine:
+        with (folder / "turn.lock").open("a") as turn:  # so that it is not overtaken for ever
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            fcntl.flock(machine, fcntl.LOCK_EX if is_alone else fcntl.LOCK_SH)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -83,7 +83,6 @@ def test_help_and_version(cli):
         ("serve m --lora_path a.gguf", "--lora-path is not supported"),
         ("serve m --rope_freq_base 1e6", "--rope-freq-base is not supported"),
         ("serve m --embedding true", "--embedding is not supported"),
-        ("serve m -md small.gguf", "-md is not supported"),
         ("serve m --ssl_keyfile k", "plain HTTP"),
         ("serve m --parallel", "--parallel needs a value"),
     ],

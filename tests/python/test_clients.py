@@ -30,7 +30,8 @@ CLOCK = {"type": "function", "function": {"name": "clock"}}
 NAMED = {"type": "function", "function": {"name": "Weather"}}
 THINKING = CHATML.replace(
     "assistant\n{% endif %}",
-    "assistant\n{{ '<think>\n\n</think>\n\n' if enable_thinking is false else '<think>\n' }}{% endif %}",
+    "assistant\n{{ '<think>\n\n</think>\n\n' if enable_thinking is false else '<think>\n' }}"
+    "{% endif %}",
 )
 
 

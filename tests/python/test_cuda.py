@@ -61,7 +61,7 @@ def test_serves_what_the_cpu_does(brisk, tiny_model, tmp_path, layers):
 
 def test_a_lost_card_fails_requests_and_health(brisk, tiny_model, monkeypatch):
     monkeypatch.setenv("EMULATED_GPU_GRAPHS_LEFT", "30")
-    with serve(brisk, tiny_model, "-c", 256) as server:
+    with serve(brisk, tiny_model, "-c", 256, "--spec", "off") as server:
         assert server.ask("/health")[0] == 200
         for _ in range(2):
             status, reply = server.ask(COMPLETIONS, GREEDY | {"max_tokens": 50, "ignore_eos": True})

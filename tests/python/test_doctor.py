@@ -59,6 +59,7 @@ def induced(report):
     return problems(report).keys() - NOISE - GIVEN
 
 
+@pytest.mark.alone
 def test_a_healthy_machine_gets_no_warning(brisk, real_model):
     """Only noise that the test has seen for itself excuses a warning."""
     for _ in range(3):
@@ -79,6 +80,7 @@ def test_a_healthy_machine_gets_no_warning(brisk, real_model):
     assert model["prefill"]["limit"] == "arithmetic"
 
 
+@pytest.mark.alone
 def test_scalar_kernels_and_too_many_threads_worst_first(brisk, tiny_model):
     threads = 4 * len(CPUS)
     report = doctor(brisk, tiny_model, "--kernels", "scalar", "-t", threads, "-c", 32)
@@ -90,6 +92,7 @@ def test_scalar_kernels_and_too_many_threads_worst_first(brisk, tiny_model):
     assert report["model"]["prefill"]["tokens"] < 32
 
 
+@pytest.mark.alone
 def test_a_cpu_hog_in_a_narrow_affinity_mask(brisk):
     with hogs(CPUS[:1], 1):
         report = doctor(brisk, cpus=CPUS[:1])
@@ -167,6 +170,7 @@ def test_bad_flags_are_refused_before_any_probe(brisk):
     assert 'no kernels named "avx9"' in log
 
 
+@pytest.mark.alone
 def test_the_server_warns_once_of_a_hog(brisk, real_model):
     def work_for(seconds):
         end = time.monotonic() + seconds

@@ -132,6 +132,7 @@ def test_one_log_line_a_request(server):
     assert "private" not in server.log()
 
 
+@pytest.mark.alone
 def test_slowness_is_explained(brisk, real_model):
     with serve(brisk, real_model, "-c", 256, "--kernels", "scalar") as server:
         while scrape(server)["brisk_step_forward_seconds_sum"] < 2:
