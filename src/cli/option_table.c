@@ -261,7 +261,7 @@ const option option_table[] = {
     {REFUSE("KEY=VALUE", "edit the model's file instead", "--override-kv", "--kv-overrides"), ENV("KV_OVERRIDES")},
     {REFUSE("X", no_sampler, "--mirostat", "--dry-multiplier", "--xtc-probability", "--dynatemp-range"), .off = "0"},
     {REFUSE("X", no_sampler, "--typical", "--typical-p"), .off = "1"},
-    {REFUSE("GRAMMAR", "brisk has no guided decoding", "--grammar", "--grammar-file", "-j", "--json-schema")},
+    {REFUSE("GRAMMAR", "give it in each request, as grammar or json_schema", "--grammar", "--grammar-file", "-j", "--json-schema")},
     {REFUSE("JSON", "send chat_template_kwargs with each request", "--chat-template-kwargs"),
      ENV(LLAMA_ARG "CHAT_TEMPLATE_KWARGS", "CHAT_TEMPLATE_KWARGS")},
     {REFUSE("FILE", no_tls, "--ssl-key-file", "--ssl-keyfile"), ENV(LLAMA_ARG "SSL_KEY_FILE", "SSL_KEYFILE")},
