@@ -213,10 +213,9 @@ static brisk_finish choice_take(choice *self, int32_t token) {
     const tokenizer *vocabulary = parent->vocabulary;
     self->generated++;
     parent->usage.generated_tokens++;
-    bool known = token < tokenizer_size(vocabulary);
-    if (known && tokenizer_is_end(vocabulary, token))
+    if (tokenizer_is_end(vocabulary, token))
         return BRISK_FINISH_END_TOKEN;
-    if (known && !tokenizer_is_control(vocabulary, token)) {
+    if (request_shows(&parent->request, vocabulary, token)) {
         text_view bytes = tokenizer_bytes(vocabulary, token);
         size_t skipped = self->drops_space && bytes.length > 0 && bytes.data[0] == ' ';
         self->drops_space = false;

@@ -10,22 +10,28 @@
 #include "engine/sized.h"
 
 enum { MAX_CHOICES = 128, MAX_STOPS = 256, MAX_STOP_BYTES = 65536, MAX_BIASES = 1 << 20 };
+enum { MAX_SHOWN_TOKENS = 256 };
 
 static int32_t vocabulary_size(const request_rules *rules) {
     return rules->loaded->forward.vocabulary_size;
 }
 
+static bool list_token(token_list *list, int32_t token, brisk_error *error) {
+    if (!ARRAY_RESERVE(list->ids, list->capacity, list->count + 1))
+        return error_no_memory(error);
+    list->ids[list->count++] = token;
+    return true;
+}
+
 bool request_rules_init(request_rules *rules, const model *loaded, int32_t context_tokens,
                         bool slides, brisk_error *error) {
     *rules = (request_rules){.loaded = loaded, .context_tokens = context_tokens, .slides = slides};
-    token_list *ends = &rules->end_tokens;
     int32_t size = MIN(vocabulary_size(rules), tokenizer_size(loaded->vocabulary));
     for (int32_t token = 0; token < size; token++) {
-        if (!tokenizer_is_end(loaded->vocabulary, token))
-            continue;
-        if (!ARRAY_RESERVE(ends->ids, ends->capacity, ends->count + 1))
-            return error_no_memory(error);
-        ends->ids[ends->count++] = token;
+        bool ends = tokenizer_is_end(loaded->vocabulary, token);
+        if ((ends || tokenizer_is_control(loaded->vocabulary, token)) &&
+            !list_token(ends ? &rules->end_tokens : &rules->control_tokens, token, error))
+            return false;
     }
     return true;
 }
@@ -33,6 +39,7 @@ bool request_rules_init(request_rules *rules, const model *loaded, int32_t conte
 void request_rules_free(request_rules *rules) {
     picture_store_free(rules->pictures);
     free(rules->end_tokens.ids);
+    free(rules->control_tokens.ids);
 }
 
 // A publisher's setting that a request could not have is passed over, like a missing one.
@@ -177,6 +184,37 @@ static bool take_sampling(const request_rules *rules, checked_request *out, bris
     return true;
 }
 
+// ---- The reply ----
+
+// A spelling that is no control token's is text already.
+static bool take_shown_tokens(const request_rules *rules, checked_request *out,
+                              brisk_error *error) {
+    const brisk_request *given = &out->given;
+    if (given->shown_token_count > MAX_SHOWN_TOKENS)
+        return error_field(error, "shown_tokens", "at most %d tokens can be shown",
+                           MAX_SHOWN_TOKENS);
+    for (size_t i = 0; i < given->shown_token_count; i++) {
+        if (!given->shown_tokens || !given->shown_tokens[i])
+            return error_field(error, "shown_tokens", "shown token %zu is NULL", i);
+        size_t length = strlen(given->shown_tokens[i]);
+        for (size_t at = 0; length > 0 && at < rules->control_tokens.count; at++) {
+            int32_t token = rules->control_tokens.ids[at];
+            text_view bytes = tokenizer_bytes(rules->loaded->vocabulary, token);
+            if (bytes.length == length && memcmp(bytes.data, given->shown_tokens[i], length) == 0 &&
+                !list_token(&out->shown_tokens, token, error))
+                return false;
+        }
+    }
+    return true;
+}
+
+bool request_shows(const checked_request *request, const tokenizer *vocabulary, int32_t token) {
+    for (size_t i = 0; i < request->shown_tokens.count; i++)
+        if (request->shown_tokens.ids[i] == token)
+            return true;
+    return token < tokenizer_size(vocabulary) && !tokenizer_is_control(vocabulary, token);
+}
+
 // ---- The prompt ----
 
 // The digest is a strong one so that nobody can work towards another's root.
@@ -213,7 +251,7 @@ bool request_check(const request_rules *rules, const brisk_request *given, check
            check_numbers(&out->given, error) && check_stops(&out->given, error) &&
            add_format_stops(rules, out, error) && check_biases(rules, &out->given, error) &&
            take_sampling(rules, out, error) && take_salt(out, error) &&
-           take_prompt(rules, out, error);
+           take_shown_tokens(rules, out, error) && take_prompt(rules, out, error);
 }
 
 void checked_request_free(checked_request *request) {
@@ -221,4 +259,5 @@ void checked_request_free(checked_request *request) {
     prompt_pictures_free(&request->pictures);
     free(request->stops);
     free(request->biases);
+    free(request->shown_tokens.ids);
 }

@@ -11,7 +11,8 @@ typedef struct request_rules {
     bool slides;         // by default
     int32_t most_drafts; // in a step; 0 if speculation is off
     token_list end_tokens;
-    picture_store *pictures; // NULL if the model cannot see
+    token_list control_tokens; // the others
+    picture_store *pictures;   // NULL if the model cannot see
 } request_rules;
 
 typedef struct checked_request {
@@ -22,6 +23,7 @@ typedef struct checked_request {
     int32_t most_drafts;
     const char **stops; // what given.stop points to, if the chat format has stop strings
     token_bias *biases;
+    token_list shown_tokens;
     sampler_settings sampling;
 } checked_request;
 
@@ -33,4 +35,6 @@ brisk_request request_defaults(const request_rules *rules);
 // Free *out whatever the result.
 bool request_check(const request_rules *rules, const brisk_request *given, checked_request *out,
                    brisk_error *error);
+// Whether a token that is not an end token adds its bytes to the reply.
+bool request_shows(const checked_request *request, const tokenizer *vocabulary, int32_t token);
 void checked_request_free(checked_request *request);
