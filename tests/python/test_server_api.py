@@ -192,13 +192,16 @@ def test_lenient_forms_mean_the_same(server):
 def test_tools_and_arguments_reach_the_template(brisk, tmp_path):
     template = (
         "{{ tools | tojson if tools }}{{ mood }}{% for m in messages %}{{ m.tool_call_id }}"
-        "{% for call in m.tool_calls %}{{ call.function.name }}{{ call.function.arguments.city }}"
+        "{% for call in m.tool_calls %}<tool_call>\n{{ call.function | tojson }}\n</tool_call>"
         "{% endfor %}{% endfor %}"
     ) + CHATML.replace("message.content", "message.content or ''")
     model = write_gguf(tmp_path / "m.gguf", metadata={"tokenizer.chat_template": template})
-    tools = [{"type": "function", "function": {"name": "weather", "parameters": {}}}]
+    function = {"name": "weather", "description": "Tells it.", "parameters": {"type": "object"}}
+    tools = [{"type": "function", "function": function}]
     rendered = (
-        f"{json.dumps(tools)}calmweatherOsloc1<|im_start|>user\nHello<|im_end|>\n"
+        f"{json.dumps(tools)}calm<tool_call>\n"
+        '{"name": "weather", "arguments": {"city": "Oslo"}}\n</tool_call>'
+        "c1<|im_start|>user\nHello<|im_end|>\n"
         "<|im_start|>assistant\n<|im_end|>\n<|im_start|>tool\nrain<|im_end|>\n"
         "<|im_start|>assistant\n"
     )
@@ -248,7 +251,7 @@ BAD_FIELDS = [
     (CHAT, {"tools": [1]}, "tools[0]"),
     (CHAT, {"tool_choice": "required"}, "tool_choice"),
     (CHAT, {"tool_choice": {"type": "function"}}, "tool_choice"),
-    (CHAT, {"response_format": {"type": "json_object"}}, "response_format"),
+    (CHAT, {"response_format": {"type": "yaml"}}, "response_format.type"),
     (CHAT, {"grammar": "root ::= 'a'"}, "grammar"),
     (CHAT, {"continue_final_message": True}, "continue_final_message"),
     (CHAT, {"chat_template_kwargs": []}, "chat_template_kwargs"),
