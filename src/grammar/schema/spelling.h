@@ -1,0 +1,19 @@
+// GBNF for the tokens of JSON, and for the characters in its strings.
+#pragma once
+
+#include "grammar/schema/automaton.h"
+
+#define GBNF_QUOTE "\"\\\"\""
+
+// White space is bounded, so that a model cannot stall in it.
+const char *spell_space(compiler *c);
+const char *spell_comma(compiler *c);
+const char *spell_colon(compiler *c);
+// Any one code point of a string, in any of its spellings.
+const char *spell_any_character(compiler *c);
+// With its quotes, and only the escapes that it must have.
+const char *spell_string(compiler *c, const char *text, size_t length);
+// What the automaton accepts at these lengths, and then the ending. NULL if that takes too many
+// rules.
+const char *spell_automaton(compiler *c, const automaton *machine, count_range length,
+                            const char *ending);
