@@ -1,6 +1,11 @@
 // JSON string escaping.
 #include "server/json_write.h"
 
+#include <json-c/json_object_iterator.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "base/utf8.h"
 
 // Some clients split a stream at every Unicode line break, not only at '\n'.
@@ -46,6 +51,55 @@ void json_write_text(buffer *out, const char *text) {
         json_write_string(out, text, strlen(text));
     else
         buffer_append_text(out, "null");
+}
+
+// With no more digits than it takes to read back the same, in the usual case.
+static void write_double(buffer *out, double number) {
+    char text[32];
+    snprintf(text, sizeof text, "%.15g", number);
+    if (strtod(text, NULL) != number)
+        snprintf(text, sizeof text, "%.17g", number);
+    buffer_append_text(out, isfinite(number) ? text : "null");
+}
+
+static void write_members(buffer *out, json_object *object) {
+    buffer_append_char(out, '{');
+    struct json_object_iterator end = json_object_iter_end(object);
+    for (struct json_object_iterator at = json_object_iter_begin(object);
+         !json_object_iter_equal(&at, &end); json_object_iter_next(&at)) {
+        json_write_separator(out);
+        json_write_text(out, json_object_iter_peek_name(&at));
+        buffer_append_char(out, ':');
+        json_write_value(out, json_object_iter_peek_value(&at));
+    }
+    buffer_append_char(out, '}');
+}
+
+static void write_items(buffer *out, json_object *array) {
+    buffer_append_char(out, '[');
+    for (size_t i = 0; i < json_object_array_length(array); i++) {
+        json_write_separator(out);
+        json_write_value(out, json_object_array_get_idx(array, i));
+    }
+    buffer_append_char(out, ']');
+}
+
+void json_write_value(buffer *out, json_object *value) {
+    json_type type = json_object_get_type(value);
+    if (type == json_type_object) {
+        write_members(out, value);
+    } else if (type == json_type_array) {
+        write_items(out, value);
+    } else if (type == json_type_string) {
+        json_write_string(out, json_object_get_string(value),
+                          (size_t)json_object_get_string_len(value));
+    } else if (type == json_type_double) {
+        write_double(out, json_object_get_double(value));
+    } else {
+        const char *text = json_object_to_json_string(value);
+        out->failed |= !text;
+        buffer_append_text(out, text ? text : "");
+    }
 }
 
 void json_write_bytes(buffer *out, const char *bytes, size_t length) {

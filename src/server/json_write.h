@@ -1,6 +1,8 @@
 // Writing JSON values straight into a buffer, since a reply is built once for every token.
 #pragma once
 
+#include <json-c/json_object.h>
+
 #include "base/buffer.h"
 
 // Bytes that are not UTF-8 become U+FFFD.
@@ -9,6 +11,8 @@ void json_write_string(buffer *out, const char *text, size_t length);
 void json_write_escaped(buffer *out, const char *text, size_t length);
 // A terminated string, or null for NULL.
 void json_write_text(buffer *out, const char *text);
+// On one line, and as strict JSON, which the text that json-c parsed need not have been.
+void json_write_value(buffer *out, json_object *value);
 // An array of numbers.
 void json_write_bytes(buffer *out, const char *bytes, size_t length);
 const char *json_bool_text(bool value);

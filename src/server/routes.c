@@ -1,10 +1,12 @@
 // Every path that the server answers.
 #include "server/routes.h"
 
+#include "server/anthropic.h"
 #include "server/extras.h"
 #include "server/llama.h"
 #include "server/openai.h"
 #include "server/page.h"
+#include "server/responses.h"
 
 static bool serve_health(exchange *call, brisk_error *error) {
     brisk_stats stats;
@@ -28,11 +30,17 @@ static bool serve_metrics(exchange *call, brisk_error *error) {
 static const route routes[] = {
     {"POST", "/v1/chat/completions", .handle = openai_serve_chat},
     {"POST", "/chat/completions", .handle = openai_serve_chat},
+    {"POST", "/v1/responses", .handle = responses_serve},
+    {"POST", "/responses", .handle = responses_serve},
     {"POST", "/v1/completions", .handle = openai_serve_completions},
     {"POST", "/v1/engines/copilot-codex/completions", .handle = openai_serve_completions},
     {"GET", "/v1/models", .handle = openai_serve_models},
     {"GET", "/models", .handle = openai_serve_models},
     {"GET", "/v1/models/*", .handle = openai_serve_model},
+    {"POST", "/v1/messages", .handle = anthropic_serve_messages,
+     .write_error = anthropic_write_error},
+    {"POST", "/v1/messages/count_tokens", .handle = anthropic_serve_count,
+     .write_error = anthropic_write_error},
     {"POST", "/completion", .handle = llama_serve_completion, .write_error = llama_write_error},
     {"POST", "/completions", .handle = llama_serve_completion, .write_error = llama_write_error},
     {"POST", "/infill", .handle = llama_serve_infill, .write_error = llama_write_error},

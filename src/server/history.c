@@ -1,0 +1,76 @@
+#include "server/history.h"
+
+static bool keep_reasoning(history *self, brisk_error *error) {
+    buffer *text = &self->reasoning;
+    bool kept = text->failed
+                    ? error_no_memory(error)
+                    : text->length == 0 ||
+                          brisk_chat_annotate(self->chat, "reasoning_content", text->data, error);
+    buffer_truncate(text, 0);
+    return kept;
+}
+
+static bool start_message(history *self, const char *role, brisk_error *error) {
+    self->role = role;
+    self->after_text = false;
+    return keep_reasoning(self, error) && brisk_chat_add(self->chat, role, "", 0, error);
+}
+
+bool history_speak(history *self, const char *role, brisk_error *error) {
+    return (self->role && strcmp(self->role, role) == 0) || start_message(self, role, error);
+}
+
+bool history_answer_call(history *self, const field *call_id) {
+    const char *id = "";
+    return field_require(call_id) && field_string(*call_id, &id) &&
+           start_message(self, "tool", call_id->error) &&
+           brisk_chat_annotate(self->chat, "tool_call_id", id, call_id->error);
+}
+
+bool history_add_text(history *self, const field *text) {
+    if (!field_require(text) || !field_expect(text, json_type_string))
+        return false;
+    if (field_length(text) == 0)
+        return true;
+    bool needs_break = self->after_text;
+    self->after_text = true;
+    return (!needs_break || brisk_chat_add_text(self->chat, "\n", 1, text->error)) &&
+           brisk_chat_add_text(self->chat, json_object_get_string(text->value), field_length(text),
+                               text->error);
+}
+
+bool history_add_image(history *self, const field *source) {
+    self->after_text = false;
+    return image_source_add(source, &self->fetcher, self->chat);
+}
+
+// A NUL, which a model can write, would end the chat's note early. It is left out.
+bool history_add_reasoning(history *self, const field *text) {
+    if (!field_require(text) || !field_expect(text, json_type_string) ||
+        !history_speak(self, "assistant", text->error))
+        return false;
+    if (self->reasoning.length > 0)
+        buffer_append_char(&self->reasoning, '\n');
+    const char *bytes = json_object_get_string(text->value);
+    for (size_t at = 0; at < field_length(text); at += strlen(bytes + at) + 1)
+        buffer_append_text(&self->reasoning, bytes + at);
+    return true;
+}
+
+bool history_add_call(history *self, const field *id, const char *name, const field *arguments) {
+    const char *id_text = "";
+    const char *json = "{}";
+    if (field_is(arguments, json_type_object))
+        json = field_json(arguments);
+    else if (!field_string(*arguments, &json))
+        return false;
+    return json && field_require(id) && field_string(*id, &id_text) &&
+           history_speak(self, "assistant", id->error) &&
+           brisk_chat_add_tool_call(self->chat, id_text, name, json, id->error);
+}
+
+bool history_end(history *self, bool valid, brisk_error *error) {
+    valid = valid && keep_reasoning(self, error);
+    buffer_free(&self->reasoning);
+    return valid;
+}
