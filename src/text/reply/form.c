@@ -5,6 +5,7 @@
 
 #include "text/chat_messages.h"
 #include "text/chat_reshape.h"
+#include "text/reply/grammar_rules.h"
 
 static bool check_choice(const reply_form *self, const reply_rules *rules, brisk_error *error) {
     if (rules->choice != TOOLS_REQUIRED)
@@ -99,7 +100,7 @@ static bool form_init(reply_form *self, const chat_template *format, brisk_chat 
     self->keeps_reasoning_in_text = rules->keeps_reasoning_in_text;
     self->answers_in_json = rules->schema != NULL;
     list_markers(self);
-    return true;
+    return write_reply_grammar(self, rules, error);
 }
 
 reply_form *reply_form_new(const chat_template *format, brisk_chat *chat, const reply_rules *rules,

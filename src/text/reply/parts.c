@@ -13,8 +13,9 @@ static reply_part *add_part(reply_parts *parts, part_kind kind) {
 bool reply_parts_write(reply_parts *parts, part_kind kind, const char *text, size_t length) {
     if (length == 0)
         return true;
-    reply_part *last = parts->count ? &parts->items[parts->count - 1] : NULL;
-    if ((!last || last->kind != kind) && !(last = add_part(parts, kind)))
+    bool extends = parts->count > 0 && parts->items[parts->count - 1].kind == kind;
+    reply_part *last = extends ? &parts->items[parts->count - 1] : add_part(parts, kind);
+    if (!last)
         return false;
     buffer_append(&last->text, text, length);
     return !last->text.failed;

@@ -1,0 +1,230 @@
+// The grammar of arguments in XML. A string is bare there, so its rules are written here; any other
+// value is JSON, and gets a schema's usual rules.
+#include <json-c/linkhash.h>
+#include <stdio.h>
+
+#include "grammar/schema.h"
+#include "text/reply/grammar_rules.h"
+
+// A string whose length is counted cannot hold '<', as it would have to be told from the closing
+// tag. That is worse than passing over a loose bound, where the tool allows it.
+enum { LOOSE_LENGTH = 1024, MAX_CHOICES = 1024, MAX_DEPTH = 32 };
+
+#define CLOSING "\"\\n" TAG_PARAMETER_END "\""
+
+typedef struct xml_job {
+    const tool *called;
+    const char *rule;
+    const char *key; // of the argument in hand; NULL before the first
+    buffer line;     // the rule's definition, which is written after those that it needs
+    size_t choice_count;
+    buffer *out;
+    buffer *relaxed;
+    brisk_error *error;
+} xml_job;
+
+static bool pass_over(xml_job *job, const char *keyword) {
+    const char *under = job->key ? "/properties/" : "", *key = job->key ? job->key : "";
+    if (job->called->strict)
+        return error_set(job->error, BRISK_INVALID_ARGUMENT,
+                         "%s at #%s%s cannot be enforced in this model's XML tool calls; remove "
+                         "it, or turn strict off",
+                         keyword, under, key);
+    buffer_printf(job->relaxed, "%s%s at #%s%s", job->relaxed->length ? ", " : "", keyword, under,
+                  key);
+    return true;
+}
+
+static bool pass_over_any(xml_job *job, json_object *schema, const char *const *keywords) {
+    for (; *keywords; keywords++)
+        if (member_of(schema, *keywords) && !pass_over(job, *keywords))
+            return false;
+    return true;
+}
+
+// ---- Values. Each choice comes with its closing tag. ----
+
+static void start_choice(xml_job *job) {
+    if (!job->line.failed && job->line.data[job->line.length - 1] != '(')
+        buffer_append_text(&job->line, " | ");
+}
+
+static void add_word(xml_job *job, const char *text, size_t length) {
+    start_choice(job);
+    gbnf_write_literal(text, length, &job->line);
+    buffer_append_text(&job->line, " " CLOSING);
+}
+
+static void add_constant(xml_job *job, json_object *value) {
+    size_t length = 0;
+    const char *text = json_object_to_json_string_length(value, JSON_C_TO_STRING_PLAIN, &length);
+    if (json_object_is_type(value, json_type_string))
+        add_word(job, json_object_get_string(value), (size_t)json_object_get_string_len(value));
+    else if (text)
+        add_word(job, text, length);
+    job->line.failed |= !text;
+}
+
+static bool add_string(xml_job *job, json_object *schema) {
+    static const char *const unenforced[] = {"pattern", "format", "allOf", "not",
+                                             "if",      "$ref",   NULL};
+    json_object *bound = member_of(schema, "maxLength");
+    int least = MAX(json_object_get_int(member_of(schema, "minLength")), 0);
+    int most = json_object_get_int(bound);
+    bool is_loose = !job->called->strict && (!bound || most > LOOSE_LENGTH);
+    if (bound && most < least)
+        return error_set(job->error, BRISK_INVALID_ARGUMENT,
+                         "maxLength at #/properties/%s allows no string", job->key);
+    start_choice(job);
+    if (bound && !is_loose)
+        buffer_printf(&job->line, "[^<]{%d,%d} " CLOSING, least, most);
+    else if (least > 0 && !is_loose) // one more, since a last line break belongs to the tag
+        buffer_printf(&job->line, "[^<]{%ld} " XML_STRING_RULE "-0", least + 1L);
+    else
+        buffer_append_text(&job->line, XML_STRING_RULE "-0");
+    return pass_over_any(job, schema, unenforced) &&
+           (!is_loose ||
+            pass_over_any(job, schema, (const char *const[]){"minLength", "maxLength", NULL}));
+}
+
+static bool add_json(xml_job *job, json_object *schema, unsigned types) {
+    char rule[2 * RULE_NAME_SIZE];
+    snprintf(rule, sizeof rule, "%s%zu-json", job->rule, job->choice_count);
+    start_choice(job);
+    buffer_printf(&job->line, "%s " CLOSING, rule);
+    // Templates print these as Python does.
+    if (types == TYPE_NULL)
+        add_word(job, "None", 4);
+    if (types == TYPE_BOOLEAN && !member_of(schema, "allOf") && !member_of(schema, "not")) {
+        add_word(job, "True", 4);
+        add_word(job, "False", 5);
+    }
+    schema_job value = {schema, job->called->parameters, rule, job->called->strict, job->relaxed};
+    return schema_write_rules(&value, job->out, job->error) ||
+           error_prefix(job->error, "parameter \"%.60s\"", job->key);
+}
+
+static bool add_value(xml_job *job, json_object *given, int depth);
+
+static bool add_each_type(xml_job *job, json_object *schema, json_object *types, int depth) {
+    bool added = true;
+    for (size_t i = 0; added && i < item_count(types); i++) {
+        json_object *narrowed = copy_members(schema);
+        added = put_member(narrowed, "type", json_object_get(json_object_array_get_idx(types, i)))
+                    ? add_value(job, narrowed, depth + 1)
+                    : error_no_memory(job->error);
+        json_object_put(narrowed);
+    }
+    return added;
+}
+
+static bool add_each_choice(xml_job *job, json_object *schema, json_object *choices, int depth) {
+    static const char *const beside[] = {"pattern", "format", "minLength", "maxLength",
+                                         "allOf",   "not",    NULL};
+    for (size_t i = 0; i < item_count(choices); i++)
+        if (!add_value(job, json_object_array_get_idx(choices, i), depth + 1))
+            return false;
+    return pass_over_any(job, schema, beside);
+}
+
+static bool add_value(xml_job *job, json_object *given, int depth) {
+    if (depth > MAX_DEPTH || (++job->choice_count > MAX_CHOICES && depth > 0))
+        return error_set(job->error, BRISK_INVALID_ARGUMENT,
+                         "the schema at #/properties/%s has too many choices", job->key);
+    json_object *root = job->called->parameters, *schema = schema_resolve(given, root), *only;
+    json_object *listed = member_of(schema, "enum"), *choices = member_of(schema, "anyOf");
+    unsigned types = schema_types(schema, root);
+    if (json_object_object_get_ex(schema, "const", &only)) {
+        add_constant(job, only);
+        return true;
+    }
+    for (size_t i = 0; i < item_count(listed); i++)
+        add_constant(job, json_object_array_get_idx(listed, i));
+    if (item_count(listed) > 0)
+        return true;
+    bool has_bare_forms = types & (TYPE_STRING | TYPE_BOOLEAN | TYPE_NULL);
+    if (has_bare_forms && item_count(choices) > 0)
+        return add_each_choice(job, schema, choices, depth);
+    if (has_bare_forms && item_count(member_of(schema, "type")) > 0)
+        return add_each_type(job, schema, member_of(schema, "type"), depth);
+    if (!(types & TYPE_STRING))
+        return add_json(job, given, types);
+    return add_string(job, schema) && (!member_of(schema, "oneOf") || pass_over(job, "oneOf"));
+}
+
+// ---- Arguments ----
+
+static bool add_argument(xml_job *job, const char *key, json_object *schema, bool is_required) {
+    job->key = key;
+    if (!*key || strpbrk(key, ">\n") || strlen(key) > TOOL_NAME_MAX)
+        return error_set(job->error, BRISK_INVALID_ARGUMENT,
+                         "\"%.60s\" cannot name a parameter in this model's XML tool calls", key);
+    buffer_append_text(&job->line, " (\"" TAG_PARAMETER "\" ");
+    gbnf_write_literal(key, strlen(key), &job->line);
+    buffer_append_text(&job->line, " \">\\n\" (");
+    bool added = add_value(job, schema, 0);
+    buffer_printf(&job->line, ") \"\\n\")%s", is_required ? "" : "?");
+    return added;
+}
+
+static const char *name_at(json_object *names, size_t index) {
+    const char *name = json_object_get_string(json_object_array_get_idx(names, index));
+    return name ? name : "";
+}
+
+static bool is_among(json_object *names, const char *name) {
+    for (size_t i = 0; i < item_count(names); i++)
+        if (strcmp(name_at(names, i), name) == 0)
+            return true;
+    return false;
+}
+
+static bool add_arguments(xml_job *job, json_object *schema) {
+    json_object *properties = member_of(schema, "properties");
+    json_object *required = member_of(schema, "required");
+    if (json_object_is_type(properties, json_type_object)) {
+        json_object_object_foreach(properties, key, value) {
+            bool is_banned =
+                json_object_is_type(value, json_type_boolean) && !json_object_get_boolean(value);
+            if (!is_banned && !add_argument(job, key, value, is_among(required, key)))
+                return false;
+        }
+    }
+    for (size_t i = 0; i < item_count(required); i++) {
+        const char *key = name_at(required, i);
+        if (!member_of(properties, key) &&
+            !add_argument(job, key, tool_parameter(job->called, key), true))
+            return false;
+    }
+    return true;
+}
+
+bool write_xml_arguments(const tool *called, const char *rule, buffer *out, buffer *relaxed,
+                         brisk_error *error) {
+    static const char *const unenforced[] = {"anyOf",
+                                             "oneOf",
+                                             "allOf",
+                                             "not",
+                                             "if",
+                                             "enum",
+                                             "const",
+                                             "$ref",
+                                             "minProperties",
+                                             "maxProperties",
+                                             "patternProperties",
+                                             "propertyNames",
+                                             "dependentRequired",
+                                             "dependentSchemas",
+                                             "dependencies",
+                                             NULL};
+    xml_job job = {.called = called, .rule = rule, .out = out, .relaxed = relaxed, .error = error};
+    json_object *schema = schema_resolve(called->parameters, called->parameters);
+    buffer_printf(&job.line, "%s ::= \"\"", rule);
+    bool written = pass_over_any(&job, schema, unenforced) && add_arguments(&job, schema);
+    buffer_append_char(&job.line, '\n');
+    out->failed |= job.line.failed;
+    if (!job.line.failed)
+        buffer_append(out, job.line.data, job.line.length);
+    buffer_free(&job.line);
+    return written;
+}

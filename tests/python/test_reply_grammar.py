@@ -1,0 +1,156 @@
+"""The grammars that hold a reply to its tools and its schema."""
+
+import json
+import subprocess
+
+import pytest
+from reply_cases import (
+    CALLS,
+    EDIT,
+    OWN,
+    PLAIN,
+    REAL,
+    TOOLS,
+    assistant,
+    find_template,
+    start_reader,
+    tool,
+    written_reply,
+)
+
+HERMES, XML = OWN["hermes"], OWN["qwen-xml"]
+STRICT = [EDIT, tool("now", {}, strict=True)]
+ANSWER = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
+
+
+@pytest.fixture(scope="module")
+def reader(build_dir):
+    yield from start_reader(build_dir)
+
+
+@pytest.fixture
+def judge(reader, build_dir, tmp_path):
+    """Says accept, prefix or reject of each text."""
+
+    def run(source, *texts, **rules):
+        answer = reader.ask(source, **rules)
+        assert answer.get("grammar"), answer
+        path = tmp_path / "reply.gbnf"
+        path.write_text(answer["grammar"])
+        lines = "".join(json.dumps(text) + "\n" for text in texts)
+        command = [build_dir / "tests/grammar", path]
+        return subprocess.check_output(command, input=lines, text=True).split()
+
+    return run
+
+
+def written(source, *calls):
+    return written_reply(source, assistant(calls, reasoning_content="Hm <, </ so."))
+
+
+@pytest.mark.parametrize("name", [*OWN, *REAL])
+def test_accepts_what_the_template_renders(judge, request, name):
+    source = find_template(request, name)
+    one = written(source, CALLS[0])
+    several = f"{one}; {one}" if "llama" in name else written(source, *CALLS)
+    other = written(source, CALLS[1])
+    wrong = [("edit", {"old": "", "line": "x"}), ("edit", {"line": 1}), ("other", {})]
+    refused = [written(source, call) for call in wrong]
+
+    def verdicts(**rules):
+        found = judge(source, one, several, other, *refused, **rules)
+        assert found[3:] == ["reject"] * len(refused)
+        return found[:3]
+
+    assert verdicts(tools=STRICT) == ["accept"] * 3
+    assert verdicts(tools=TOOLS, schema=ANSWER) == ["accept"] * 3
+    required = {"tools": TOOLS, "choice": "required"}
+    assert verdicts(**required) == ["accept"] * 3
+    assert verdicts(**required, single_call=True) == ["accept", "reject", "accept"]
+    assert verdicts(**required, only_tool="edit") == ["accept", "reject", "reject"]
+
+
+@pytest.mark.parametrize("name", OWN)
+def test_text_is_free_only_where_calls_are_optional(judge, name):
+    texts = ["", "Any [TOOL <tool_ <|py {é}", '{"n": 1}']
+    as_json = "reject" if name == "llama-3" else "accept"
+    assert judge(OWN[name], *texts, tools=STRICT) == ["accept", "accept", as_json]
+    assert judge(OWN[name], *texts, tools=TOOLS, schema=ANSWER) == ["prefix", "reject", "accept"]
+    assert judge(OWN[name], *texts, tools=TOOLS, choice="required") == [
+        "prefix",
+        "reject",
+        "reject",
+    ]
+
+
+def test_generic_calls_may_stand_among_text(judge):
+    call = written(HERMES, CALLS[1])
+    texts = [f"a<{call} b {call}", "a<<tool_call>b"]
+    assert judge(PLAIN, *texts, tools=STRICT) == ["accept", "reject"]
+
+
+def test_no_grammar_unless_something_is_demanded(reader):
+    assert reader.ask(HERMES, tools=TOOLS)["grammar"] is None
+    assert reader.ask(HERMES, tools=STRICT, choice="none")["grammar"] is None
+
+
+@pytest.mark.parametrize(
+    ("start", "expected"),
+    [
+        ("", ["accept", "accept", "reject"]),
+        ("<think>\n", ["prefix", "accept", "accept"]),
+        ("<think></think>", ["accept", "reject", "reject"]),
+    ],
+)
+def test_an_answer_may_follow_reasoning(judge, start, expected):
+    texts = ['{"n": 1}', '<think>a<</think>\n\n{"n": 1}', 'a</think>{"n": 1}']
+    source = HERMES + "{{ start }}{# <think> #}"
+    assert judge(source, *texts, schema=ANSWER, variables={"start": start}) == expected
+
+
+@pytest.mark.parametrize(
+    ("schema", "good", "bad"),
+    [
+        ({"type": "string", "minLength": 1, "maxLength": 3}, ["é", "a\nc"], ["", "abcd"]),
+        ({"type": "string", "minLength": 2}, ["ab", "a long <b>"], ["a"]),
+        ({"enum": ["a b", 2]}, ["a b", "2"], ['"a b"', "3"]),
+        ({"type": ["integer", "null"], "maximum": 5}, ["5", "None", "null"], ["6", "x"]),
+        ({"type": "boolean"}, ["true", "False"], ["1"]),
+        ({"type": "array", "items": {"$ref": "#/$defs/n"}}, ['[{"n": 1}]'], ["[1]"]),
+    ],
+)
+def test_xml_values_follow_their_schemas(judge, schema, good, bad):
+    tools = [tool("f", {"x": schema}, ["x"], {"n": ANSWER}, strict=True)]
+    verdicts = judge(XML, *(written(XML, ("f", {"x": v})) for v in good + bad), tools=tools)
+    assert [verdict == "accept" for verdict in verdicts] == [True] * len(good) + [False] * len(bad)
+
+
+@pytest.mark.parametrize(
+    ("source", "schema", "keyword"),
+    [
+        (HERMES, {"type": "array", "uniqueItems": True}, "uniqueItems"),
+        (XML, {"type": "string", "pattern": "^a+$"}, "pattern"),
+    ],
+)
+def test_what_cannot_be_enforced_is_refused_or_named(reader, source, schema, keyword):
+    refused = reader.ask(source, tools=[tool("odd", {"x": schema}, strict=True)])
+    assert refused["field"] == "tools"
+    assert all(word in refused["error"] for word in ('"odd"', keyword, "#/properties/x"))
+    relaxed = reader.ask(source, tools=[tool("odd", {"x": schema})], choice="required")["relaxed"]
+    assert relaxed == f"{keyword} at #/properties/x in tool odd"
+
+
+@pytest.mark.parametrize(
+    ("rules", "field", "word"),
+    [
+        ({"choice": "required"}, "tool_choice", "no tools"),
+        ({"tools": TOOLS, "choice": "required", "only_tool": "gone"}, "tool_choice", "gone"),
+        ({"tools": [EDIT, tool('a"b', {})]}, "tools", "tool 1"),
+        ({"tools": [tool("odd", {}, parameters={"type": "array"})]}, "tools", "odd"),
+        ({"schema": {"uniqueItems": True}, "strict_schema": True}, "response_format", "unique"),
+    ],
+)
+def test_errors_name_the_field(reader, rules, field, word):
+    answer = reader.ask(HERMES, **rules)
+    assert answer["field"] == field
+    assert word in answer["error"]
