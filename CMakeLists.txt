@@ -75,6 +75,8 @@ add_executable(example_chat examples/chat.c)
 target_link_libraries(example_chat PRIVATE brisk_shared)
 add_executable(speed bench/speed.c)
 target_link_libraries(speed PRIVATE brisk_app)
+add_executable(masks bench/masks.c)
+target_link_libraries(masks PRIVATE brisk_core)
 
 if(BRISK_TESTS)
   enable_testing()

@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 
+#include "engine/constraint.h"
 #include "text/reply_text.h"
 
 enum { TYPICAL_PIECE_BYTES = 1024 };
@@ -12,6 +13,7 @@ typedef struct choice {
     generation *parent;
     sequence line;
     reply_text *reply;
+    matcher *place; // in the request's grammar, if it has one
     draft_state drafts;
     int32_t generated;
     bool drops_space;       // from its first text
@@ -21,6 +23,7 @@ typedef struct choice {
 
 struct generation {
     void *owner;
+    const request_rules *rules;
     const tokenizer *vocabulary;
     checked_request request;
     corpus prompt_text; // if it speculates
@@ -49,6 +52,8 @@ static bool choice_init(choice *out, generation *parent, int32_t context) {
     if (request->most_drafts > 0 &&
         !lookup_init(&out->drafts.guesses, &parent->prompt_text, start->token_limit,
                      request->cache_root, !request->given.recompute))
+        return false;
+    if (request->form && !(out->place = matcher_new(request->form->rules)))
         return false;
     out->line.owner = out;
     out->line.slide = start->slide;
@@ -97,6 +102,7 @@ generation *generation_new(const request_rules *rules, const brisk_request *give
     }
     self->owner = owner;
     self->submitted = clock_seconds();
+    self->rules = rules;
     self->vocabulary = rules->loaded->vocabulary;
     if (request_check(rules, given, &self->request, error) && index_prompt(self, error) &&
         make_choices(self, rules->context_tokens, error))
@@ -109,6 +115,7 @@ void generation_free(generation *self) {
     for (int32_t i = 0; i < self->choice_count; i++) {
         sequence_free(&self->choices[i].line);
         reply_text_free(self->choices[i].reply);
+        matcher_free(self->choices[i].place);
         lookup_free(&self->choices[i].drafts.guesses);
     }
     corpus_free(&self->prompt_text);
@@ -216,11 +223,11 @@ static brisk_finish choice_take(choice *self, int32_t token) {
     if (tokenizer_is_end(vocabulary, token))
         return BRISK_FINISH_END_TOKEN;
     if (request_shows(&parent->request, vocabulary, token)) {
-        text_view bytes = tokenizer_bytes(vocabulary, token);
-        size_t skipped = self->drops_space && bytes.length > 0 && bytes.data[0] == ' ';
+        text_view text = text_of_token(vocabulary, token, self->drops_space);
         self->drops_space = false;
-        if (reply_text_push(self->reply, bytes.data + skipped, bytes.length - skipped,
-                            &parent->piece))
+        if (self->place) // the mask allowed it, and the next pick reports any fault
+            matcher_advance(self->place, text.data, text.length);
+        if (reply_text_push(self->reply, text.data, text.length, &parent->piece))
             return BRISK_FINISH_STOP_STRING;
     }
     return self->generated == parent->request.prompt.token_limit ? BRISK_FINISH_LENGTH
@@ -257,26 +264,36 @@ pick_rule generation_pick_rule(const sequence *line, int32_t ahead, bool *goes_o
     const checked_request *request = &parent->request;
     *goes_on = self->generated + 1 < request->prompt.token_limit && line->length < line->capacity;
     bool shares_logits = !parent->prompt_done && parent->choice_count > 1;
-    if (request->given.logprobs || shares_logits)
+    if (request->given.logprobs || shares_logits || request->form)
         return (pick_rule){0};
     sampler_history history = choice_history(self);
     history.length += ahead;
     return sampler_rule(&request->sampling, &history);
 }
 
-// Sets event->token and, if they are wanted, the logprobs.
-static bool choice_pick(const choice *self, step_output output, sampler *picker, brisk_event *event,
-                        token_logprobs *logprobs, brisk_error *error) {
-    const checked_request *request = &self->parent->request;
+static bool choice_sample(const choice *self, float *logits, const step_tools *tools,
+                          int32_t *token, brisk_error *error) {
+    const generation *parent = self->parent;
     sampler_history history = choice_history(self);
+    if (!self->place)
+        return sampler_pick(tools->picker, &parent->request.sampling, &history, logits, token,
+                            error);
+    constrained_pick job = {parent->rules,     &parent->request, self->place,
+                            self->drops_space, logits,           tools->masked_logits};
+    return constraint_pick(&job, tools->picker, &history, token, error);
+}
+
+// Sets event->token and, if they are wanted, the logprobs.
+static bool choice_pick(const choice *self, step_output output, const step_tools *tools,
+                        brisk_event *event, token_logprobs *logprobs, brisk_error *error) {
+    const checked_request *request = &self->parent->request;
     event->token = output.picked;
-    if (output.logits &&
-        !sampler_pick(picker, &request->sampling, &history, output.logits, &event->token, error))
+    if (output.logits && !choice_sample(self, output.logits, tools, &event->token, error))
         return false;
     if (event->token == PICK_FAILED)
         return sampler_refuse(error);
     if (request->given.logprobs)
-        sampler_logprobs(picker, output.logits, event->token, request->given.top_logprobs,
+        sampler_logprobs(tools->picker, output.logits, event->token, request->given.top_logprobs,
                          logprobs);
     return true;
 }
@@ -307,7 +324,7 @@ static bool choice_advance(choice *self, step_output output, step_tools *tools, 
     brisk_event event = {.kind = BRISK_EVENT_TOKEN, .forward_seconds = self->forward_seconds};
     self->forward_seconds = 0;
     token_logprobs logprobs;
-    if (!choice_pick(self, output, tools->picker, &event, &logprobs, error))
+    if (!choice_pick(self, output, tools, &event, &logprobs, error))
         return false;
     stopwatch_lap(&tools->clock, &stats->sample_seconds);
 

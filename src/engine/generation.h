@@ -1,5 +1,5 @@
 // One request's choices, from logits to events. It is made on the caller's thread, with all the
-// memory that it will need, and then belongs to the step thread.
+// memory that it will need unless it has a grammar, and then belongs to the step thread.
 #pragma once
 
 #include "base/clock.h"
@@ -44,6 +44,7 @@ typedef struct step_output {
 typedef struct step_tools {
     scheduler *queue;
     sampler *picker;
+    float *masked_logits; // room for one row
     speculator *guesser;
     stopwatch clock;
     brisk_stats stats;

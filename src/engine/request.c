@@ -33,10 +33,12 @@ bool request_rules_init(request_rules *rules, const model *loaded, int32_t conte
             !list_token(ends ? &rules->end_tokens : &rules->control_tokens, token, error))
             return false;
     }
-    return true;
+    rules->grammars = grammar_store_new(loaded->vocabulary, vocabulary_size(rules));
+    return rules->grammars || error_no_memory(error);
 }
 
 void request_rules_free(request_rules *rules) {
+    grammar_store_free(rules->grammars);
     picture_store_free(rules->pictures);
     free(rules->end_tokens.ids);
     free(rules->control_tokens.ids);
@@ -215,6 +217,24 @@ bool request_shows(const checked_request *request, const tokenizer *vocabulary, 
     return token < tokenizer_size(vocabulary) && !tokenizer_is_control(vocabulary, token);
 }
 
+static bool take_form(const request_rules *rules, checked_request *out, brisk_error *error) {
+    brisk_request *given = &out->given;
+    if (!given->grammar && !given->json_schema)
+        return true;
+    if (given->grammar && given->json_schema)
+        return error_field(error, "grammar", "give a grammar or a json_schema, but not both");
+    if (given->json_schema)
+        given->stop_count = 0; // one would cut the value short
+    grammar_source source = {given->grammar ? given->grammar : given->json_schema, !given->grammar,
+                             out->cache_root};
+    out->form = grammar_store_take(rules->grammars, source, error);
+    if (out->form && rules->end_tokens.count == 0)
+        return error_field(error, out->form->field,
+                           "the model has no end token, so it cannot finish a reply to a %s",
+                           out->form->field);
+    return out->form != NULL;
+}
+
 // ---- The prompt ----
 
 // The digest is a strong one so that nobody can work towards another's root.
@@ -251,7 +271,8 @@ bool request_check(const request_rules *rules, const brisk_request *given, check
            check_numbers(&out->given, error) && check_stops(&out->given, error) &&
            add_format_stops(rules, out, error) && check_biases(rules, &out->given, error) &&
            take_sampling(rules, out, error) && take_salt(out, error) &&
-           take_shown_tokens(rules, out, error) && take_prompt(rules, out, error);
+           take_shown_tokens(rules, out, error) && take_form(rules, out, error) &&
+           take_prompt(rules, out, error);
 }
 
 void checked_request_free(checked_request *request) {
@@ -260,4 +281,5 @@ void checked_request_free(checked_request *request) {
     free(request->stops);
     free(request->biases);
     free(request->shown_tokens.ids);
+    grammar_store_release(request->form);
 }

@@ -1,6 +1,7 @@
 // Turning a caller's request into a checked one that owns its tokens. Runs on the caller's thread.
 #pragma once
 
+#include "engine/grammar_store.h"
 #include "engine/prompt_fit.h"
 #include "sample/sampler.h"
 
@@ -13,6 +14,7 @@ typedef struct request_rules {
     token_list end_tokens;
     token_list control_tokens; // the others
     picture_store *pictures;   // NULL if the model cannot see
+    grammar_store *grammars;
 } request_rules;
 
 typedef struct checked_request {
@@ -24,6 +26,7 @@ typedef struct checked_request {
     const char **stops; // what given.stop points to, if the chat format has stop strings
     token_bias *biases;
     token_list shown_tokens;
+    stored_grammar *form; // that the reply is held to, or NULL
     sampler_settings sampling;
 } checked_request;
 

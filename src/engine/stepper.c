@@ -19,11 +19,12 @@ static bool open_host_parts(stepper *self) {
     self->pool = cache_new(config->kv_pages, KV_PAGE_TOKENS);
     self->tools.queue = self->pool ? scheduler_new(&limits, self->pool) : NULL;
     self->tools.picker = sampler_new(self->setup->loaded->forward.vocabulary_size);
+    self->tools.masked_logits = calloc(self->setup->loaded->forward.vocabulary_size, sizeof(float));
     self->picks = calloc(config->max_outputs, sizeof *self->picks);
     self->orders = calloc(config->max_outputs, sizeof *self->orders);
     self->ended = calloc(config->max_outputs, sizeof(generation *));
-    return (self->tools.queue && self->tools.picker && self->picks && self->orders &&
-            self->ended) ||
+    return (self->tools.queue && self->tools.picker && self->tools.masked_logits && self->picks &&
+            self->orders && self->ended) ||
            error_no_memory(&self->failure);
 }
 
@@ -56,6 +57,7 @@ void stepper_close(stepper *self) {
     free(self->ended);
     free(self->orders);
     free(self->picks);
+    free(self->tools.masked_logits);
     sampler_free(self->tools.picker);
     scheduler_free(self->tools.queue);
     cache_free(self->pool);
