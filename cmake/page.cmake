@@ -1,6 +1,6 @@
 # Embeds the chat page. Its scripts are joined in this order into one module, so they share a scope.
 set(page_dir ${PROJECT_SOURCE_DIR}/src/server/page)
-set(page_scripts dom)
+set(page_scripts dom highlight markdown store settings api images speed thread chats answer main)
 list(TRANSFORM page_scripts REPLACE "(.+)" "${page_dir}/\\1.js")
 set(page_script_lines "")
 foreach(script ${page_scripts})
