@@ -9,12 +9,13 @@ const failures = new WeakMap(); // by chat: why its last request failed
 // ---- The request ----
 
 // Templates want turns to alternate, so a question without an answer is left out.
-const isAnswered = (messages, at) => messages[at + 1]?.role === "assistant" && messages[at + 1].content;
+const isAnswered = (messages, at) =>
+  messages[at + 1]?.role === "assistant" && messages[at + 1].content;
 
 function sentMessages(messages) {
   const last = messages.length - 1;
   return messages.filter((message, at) =>
-    message.role === "user" ? at === last || isAnswered(messages, at) : message.content,
+    message.role === "user" ? at === last || isAnswered(messages, at) : message.content
   );
 }
 
@@ -99,6 +100,7 @@ async function answerLastQuestion(asked, fallback) {
   running = null;
   saveChat(asked);
   endPace(answer.figures.tokensPerSecond);
+  pollDoctor();
   const hadFocus = document.activeElement === byId("stop");
   showThread();
   if (hadFocus) focusQuestion();

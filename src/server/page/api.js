@@ -23,14 +23,17 @@ async function ask(path, body, signal) {
   });
   if (response.ok) return response;
   const refusal = await response.json().catch(() => null);
-  throw serverError(response.status, refusal?.error?.message ?? `the server said ${response.status}`);
+  throw serverError(
+    response.status,
+    refusal?.error?.message ?? `the server said ${response.status}`,
+  );
 }
 
 const askJson = async (path) => (await ask(path)).json();
 
 async function* linesOf(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = ""; ; ) {
+  for (let rest = "";;) {
     const { value, done } = await reader.read().catch(() => ({ done: true }));
     if (done) return;
     const lines = (rest + value).split("\n");

@@ -28,7 +28,8 @@ function chatItem({ id, title, isUnsaved }) {
   const mark = isUnsaved && element("em", {}, "Not saved");
   const opener = element("a", { href: `#${id}`, title, onclick: closeDrawers }, mark, title);
   if (id === chat.id) opener.setAttribute("aria-current", "page");
-  const exportIt = () => orNotice("It cannot be exported", async () => download([await findChat(id)]));
+  const exportIt = () =>
+    orNotice("It cannot be exported", async () => download([await findChat(id)]));
   const exporter = iconButton("export", `Export “${title}”`, exportIt);
   const remover = iconButton("delete", `Delete “${title}”`, () => confirmDeletion(id, title));
   return element("li", {}, opener, exporter, remover);
@@ -77,7 +78,7 @@ function noteRefusal(refused, error) {
   showNotice("unsaved", text, textButton("Export", () => download([...unsaved])));
 }
 
-function noteNotUnsaved(safe) {
+function dropUnsaved(safe) {
   unsaved.delete(safe);
   if (unsaved.size === 0) clearNotice("unsaved");
 }
@@ -86,8 +87,10 @@ async function saveChat(changed) {
   changed.updated = Date.now();
   try {
     const forked = await inTurn(() => !deleted.has(changed) && writeStored(changed));
-    noteNotUnsaved(changed);
-    if (forked) showNotice("chats", "Another tab changed this chat too, so both versions are kept.");
+    dropUnsaved(changed);
+    if (forked) {
+      showNotice("chats", "Another tab changed this chat too, so both versions are kept.");
+    }
     if (forked && changed === chat) showAddress();
   } catch (error) {
     noteRefusal(changed, error);
@@ -99,7 +102,7 @@ async function saveChat(changed) {
 async function followOtherTab({ data: id }) {
   const stored = id === chat.id && (await readStored(id).catch(() => null));
   const isUntouched = id === chat.id && !heldChat(id) && !chat.messages.includes(editing);
-  if (stored?.format === FORMAT && isUntouched) {
+  if (stored?.format === FORMAT && stored.revision > chat.revision && isUntouched) {
     chat = stored;
     showThread();
   }
@@ -112,7 +115,7 @@ async function deleteChat(id) {
   const held = heldChat(id);
   if (held) deleted.add(held);
   if (held && held === running?.chat) stopAnswer();
-  noteNotUnsaved(held);
+  dropUnsaved(held);
   await orNotice("It cannot be deleted from the store", () => inTurn(() => deleteStored(id)));
   if (id === chat.id) openChat(newChat());
   else showList();
@@ -149,8 +152,9 @@ async function importChats(file) {
   if (!Array.isArray(chats)) throw new Error("it holds no chats");
   for (const added of chats.map(checkChat)) {
     const stored = await readStored(added.id);
-    if (JSON.stringify(stored?.messages) !== JSON.stringify(added.messages))
+    if (JSON.stringify(stored?.messages) !== JSON.stringify(added.messages)) {
       await inTurn(() => writeStored({ ...added, revision: null }));
+    }
   }
   showNotice("chats", `Imported ${counted(chats.length, "chat")}.`);
 }

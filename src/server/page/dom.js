@@ -49,7 +49,8 @@ function announce(text) {
   byId("spoken").textContent = text;
 }
 
-const sentence = (clause) => clause.replace(/^./, (first) => first.toUpperCase()).replace(/\.?$/, ".");
+const sentence = (clause) =>
+  clause.replace(/^./, (first) => first.toUpperCase()).replace(/\.?$/, ".");
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
 // ---- Notices, of which there is at most one on each topic ----
@@ -61,7 +62,11 @@ function clearNotice(topic) {
   notices.delete(topic);
 }
 
-function showNotice(topic, text, button = iconButton("close", "Dismiss", () => clearNotice(topic))) {
+function showNotice(
+  topic,
+  text,
+  button = iconButton("close", "Dismiss", () => clearNotice(topic)),
+) {
   if (notices.get(topic)?.firstChild.textContent === text) return;
   clearNotice(topic);
   notices.set(topic, element("div", { className: "notice" }, element("p", {}, text), button));

@@ -10,7 +10,8 @@ const KEYWORDS = new Set(
   UPDATE VALUES WHERE`.split(/\s+/),
 );
 const PLAIN_LANGUAGES = /^(|text|txt|plain|plaintext|markdown|md|output|diff)$/;
-const HASH_LANGUAGES = /^(py|python3?|sh|bash|zsh|shell|ruby|rb|perl|r|ya?ml|toml|c?make|dockerfile)$/;
+const HASH_LANGUAGES =
+  /^(py|python3?|sh|bash|zsh|shell|ruby|rb|perl|r|ya?ml|toml|c?make|dockerfile)$/;
 
 function commentPattern(language) {
   if (HASH_LANGUAGES.test(language)) return /(?<!\S)#.*/;
@@ -23,7 +24,10 @@ function tokenPattern(language) {
   const string = /"""[^]*?(?:"""|$)|"(?:\\.|[^"\\\n])*"|(?<![&<])'(?:\\.|[^'\\\n])*'|`[^`]*`/;
   const rest = /(?<number>\b\d[\w.]*)|(?<word>[A-Za-z_]\w*)/;
   const comment = commentPattern(language);
-  return new RegExp(`(?<comment>${comment.source})|(?<string>${string.source})|${rest.source}`, "g");
+  return new RegExp(
+    `(?<comment>${comment.source})|(?<string>${string.source})|${rest.source}`,
+    "g",
+  );
 }
 
 function tokenKind(token, code) {

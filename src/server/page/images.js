@@ -89,8 +89,9 @@ function setUpImages() {
   };
   // Spreadsheets offer a picture of the text that was copied, and the text is what is meant.
   byId("question").onpaste = ({ clipboardData }) => {
-    if (clipboardData.files.length > 0 && !clipboardData.getData("text/plain"))
+    if (clipboardData.files.length > 0 && !clipboardData.getData("text/plain")) {
       attach(clipboardData.files);
+    }
   };
   setUpDropping();
 }

@@ -77,7 +77,9 @@ async function sendQuestion(event) {
 
 function onQuestionKey(event) {
   const question = lastQuestion(chat);
-  if (event.key !== "ArrowUp" || event.target.value || !question || running) return sendOnEnter(event);
+  if (event.key !== "ArrowUp" || event.target.value || !question || running) {
+    return sendOnEnter(event);
+  }
   event.preventDefault();
   setEditing(question);
 }
@@ -101,7 +103,7 @@ function setUpComposer() {
 
 function showModel() {
   const { model_alias: name, default_generation_settings: defaults } = server.props;
-  const context = `It holds ${counted(defaults.n_ctx, "token")} of a chat`;
+  const context = `This model keeps ${counted(defaults.n_ctx, "token")} in view`;
   byId("model").textContent = name;
   byId("welcome-detail").textContent = canSee() ? `${context}, and can see images.` : `${context}.`;
   byId("temperature").placeholder = defaults.params.temperature;

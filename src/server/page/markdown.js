@@ -108,7 +108,11 @@ function readQuote(lines, at, depth) {
 // Models indent carelessly, so whatever is further in than an item's mark belongs to it.
 function readItem(lines, at) {
   const [mark, indent] = ITEM.exec(lines[at]);
-  const end = firstLineNot(lines, at + 1, (line) => isBlank(line) || indentOf(line) > indent.length);
+  const end = firstLineNot(
+    lines,
+    at + 1,
+    (line) => isBlank(line) || indentOf(line) > indent.length,
+  );
   const rest = lines.slice(at + 1, end).map((line) => outdent(line, mark.length));
   return { end, lines: [lines[at].slice(mark.length), ...rest] };
 }
@@ -119,8 +123,9 @@ function readList(lines, at, depth) {
   const start = first[2];
   const continues = (line) => ITEM.test(line) && !RULE.test(line) && !ITEM.exec(line)[2] === !start;
   const items = [];
-  for (; at < lines.length && continues(lines[at]); at = items.at(-1).end)
+  for (; at < lines.length && continues(lines[at]); at = items.at(-1).end) {
     items.push(readItem(lines, at));
+  }
   const rows = () => items.map((item) => element("li", {}, blockNodes(item.lines, depth + 1)));
   const build = () => (start ? element("ol", { start }, rows()) : element("ul", {}, rows()));
   return { end: at, build };
@@ -137,9 +142,13 @@ function startsTable(lines, at) {
 }
 
 function table([head, rule, ...body]) {
-  const alignOf = (dashes) => (!dashes?.endsWith(":") ? "" : dashes[0] === ":" ? "center" : "right");
-  const cell = (tag, text, column) => element(tag, { className: alignOf(rule[column]) }, spans(text));
-  const row = (tag, cells) => element("tr", {}, cells.map((text, column) => cell(tag, text, column)));
+  const alignOf = (
+    dashes,
+  ) => (!dashes?.endsWith(":") ? "" : dashes[0] === ":" ? "center" : "right");
+  const cell = (tag, text, column) =>
+    element(tag, { className: alignOf(rule[column]) }, spans(text));
+  const row = (tag, cells) =>
+    element("tr", {}, cells.map((text, column) => cell(tag, text, column)));
   const rows = element("tbody", {}, body.map((cells) => row("td", cells)));
   const grid = element("table", {}, element("thead", {}, row("th", head)), rows);
   return element("div", { className: "table", tabIndex: 0 }, grid);
@@ -153,7 +162,8 @@ function readTable(lines, at) {
 
 function readParagraph(lines, at) {
   const interrupts = (line) => [FENCE, HEADING, RULE, QUOTE, ITEM].some((mark) => mark.test(line));
-  const continues = (line, index) => !isBlank(line) && !interrupts(line) && !startsTable(lines, index);
+  const continues = (line, index) =>
+    !isBlank(line) && !interrupts(line) && !startsTable(lines, index);
   const end = firstLineNot(lines, at + 1, continues);
   return { end, build: () => element("p", {}, spans(lines.slice(at, end).join("\n").trim())) };
 }
@@ -163,7 +173,7 @@ const READERS = [readFence, readHeading, readRule, readQuote, readList, readTabl
 function readBlocks(lines, depth) {
   const readers = depth > DEEPEST ? [readParagraph] : READERS;
   const blocks = [];
-  for (let at = firstLineNot(lines, 0, isBlank); at < lines.length; ) {
+  for (let at = firstLineNot(lines, 0, isBlank); at < lines.length;) {
     const block = readers.reduce((found, read) => found || read(lines, at, depth), null);
     blocks.push({ source: lines.slice(at, block.end).join("\n"), build: block.build });
     at = firstLineNot(lines, block.end, isBlank);

@@ -12,7 +12,10 @@ function remember(name, value, storage = "localStorage") {
   try {
     window[storage].setItem(`brisk.${name}`, value);
   } catch {
-    showNotice("settings", "The browser cannot keep this setting, so it lasts until the page closes.");
+    showNotice(
+      "settings",
+      "The browser cannot keep this setting, so it lasts until the page closes.",
+    );
   }
 }
 

@@ -31,7 +31,9 @@ function drawGraph() {
 
 function describeShare() {
   if (!pace.rate) return "Shown here as an answer is written.";
-  if (!knownLimit()) return "The machine’s limit is not known.";
+  if (!knownLimit()) {
+    return server.doctor?.limit.state === "pending" ? "The machine’s limit is not known yet." : "";
+  }
   const percent = Math.round((100 * pace.rate) / knownLimit());
   const share = `${percent}% of this machine’s limit, which is the dashed line.`;
   const beats = percent > 110 && !pace.isLive;
@@ -39,7 +41,8 @@ function describeShare() {
 }
 
 function showPace() {
-  byId("rate").textContent = pace.rate ? formatRate(pace.rate) : "–";
+  byId("rate").textContent = pace.rate ? formatRate(pace.rate) : "0";
+  byId("rate").classList.toggle("none", !pace.rate);
   byId("rate-unit").textContent = pace.rate && !pace.isLive ? "tokens/s, last answer" : "tokens/s";
   byId("share").textContent = describeShare();
   drawGraph();
@@ -69,9 +72,9 @@ function endPace(rate) {
 
 // ---- The doctor's report ----
 
-function limitFacts({ limit, device }) {
-  if (limit.state === "pending") return [["Limit", "measured when idle"]];
-  if (limit.state !== "known") return [["Limit", `not measured on this ${device}`]];
+function limitFacts({ limit }) {
+  if (limit.state === "pending") return [["Limit", "not known until idle"]];
+  if (limit.state !== "known") return [["Limit", "not measured here"]];
   return [
     ["Limit", `${formatRate(limit.tokens_per_second)} tokens/s`],
     ["Set by", limit.set_by === "memory" ? "memory bandwidth" : "arithmetic"],
@@ -108,7 +111,8 @@ function showReport(report) {
   if (JSON.stringify(report) === shownReport) return; // so that a selection survives
   shownReport = JSON.stringify(report);
   const facts = report ? machineFacts(report) : [["Server", "not connected"]];
-  const row = ([name, value]) => element("div", {}, element("dt", {}, name), element("dd", {}, value));
+  const row = ([name, value]) =>
+    element("div", {}, element("dt", {}, name), element("dd", {}, value));
   fill(byId("facts"), facts.map(row));
   fill(byId("findings"), findingItems(report?.findings));
   showPace();
@@ -125,6 +129,7 @@ async function pollDoctor() {
   }
   showReport(server.isReady ? server.doctor : null);
   clearTimeout(nextPoll);
-  if (server.isReady && !byId("speed").hidden && !document.hidden)
+  if (server.isReady && !byId("speed").hidden && !document.hidden) {
     nextPoll = setTimeout(pollDoctor, POLL_MS);
+  }
 }

@@ -19,7 +19,8 @@ function isMessage(message) {
   const { role, content, images = [], reasoning = "" } = message ?? {};
   const isImage = (image) => typeof image === "string" && image.startsWith("data:image/");
   const hasText = typeof content === "string" && typeof reasoning === "string";
-  return ["user", "assistant"].includes(role) && hasText && Array.isArray(images) && images.every(isImage);
+  return ["user", "assistant"].includes(role) && hasText && Array.isArray(images) &&
+    images.every(isImage);
 }
 
 function checkChat(chat) {
@@ -103,13 +104,18 @@ async function writeStored(chat) {
   const record = { ...chat, revision: (chat.revision ?? 0) + 1 };
   await transact("readwrite", (chats) => {
     chats.get(chat.id).onsuccess = ({ target: { result: stored } }) => {
-      if (stored && (stored.revision !== chat.revision || stored.format !== FORMAT))
+      if (stored && (stored.revision !== chat.revision || stored.format !== FORMAT)) {
         Object.assign(record, { id: newChatId(), title: `${chat.title} (copy)` });
+      }
       chats.put(record);
     };
   });
   const forked = record.id !== chat.id;
-  Object.assign(chat, { revision: record.revision }, forked && { id: record.id, title: record.title });
+  Object.assign(
+    chat,
+    { revision: record.revision },
+    forked && { id: record.id, title: record.title },
+  );
   otherTabs.postMessage(chat.id);
   return forked;
 }

@@ -48,7 +48,8 @@ function showQuestion(article, question, index) {
     article,
     article.querySelector(".bubble") ?? bubble(question),
     isLast && !running && element("footer", {}, edit),
-    !isLast && !isAnswered(chat.messages, index) && note("Unanswered, so the model does not see it."),
+    !isLast && !isAnswered(chat.messages, index) &&
+      note("Unanswered, so the model does not see it."),
   );
 }
 
@@ -70,16 +71,24 @@ function figureList({ firstTokenMs, tokensPerSecond, cachedTokens, promptTokens,
 function notesOn({ finish, figures: { droppedMessages, shiftedTokens, unseenImages } = {} }) {
   const tooLong = "The chat outgrew the model’s context, so";
   return [
-    droppedMessages && `${tooLong} it did not see the first ${counted(droppedMessages, "message")}.`,
-    shiftedTokens && `${tooLong} ${counted(shiftedTokens, "early token")} slid out during this answer.`,
-    unseenImages && `This model cannot see, so it did not get the chat’s ${counted(unseenImages, "image")}.`,
+    droppedMessages &&
+    `${tooLong} it did not see the first ${counted(droppedMessages, "message")}.`,
+    shiftedTokens &&
+    `${tooLong} ${counted(shiftedTokens, "early token")} slid out during this answer.`,
+    unseenImages &&
+    `This model cannot see, so it did not get the chat’s ${counted(unseenImages, "image")}.`,
     ENDINGS[finish],
   ].filter(Boolean);
 }
 
 function answerParts() {
   const prose = () => element("div", { className: "prose" });
-  return [element("details", {}, element("summary"), prose()), prose(), element("div"), element("footer")];
+  return [
+    element("details", {}, element("summary"), prose()),
+    prose(),
+    element("div"),
+    element("footer"),
+  ];
 }
 
 function showAnswerText(answer) {
