@@ -69,7 +69,7 @@ function askForKey() {
 function takeKey() {
   server.key = byId("key").value.trim();
   remember("key", server.key, "sessionStorage");
-  if (byId("keep-key").checked) remember("key", server.key);
+  remember("key", byId("keep-key").checked ? server.key : "");
   connect();
 }
 

@@ -82,7 +82,8 @@ function codeBlock(code, language) {
 function readFence(lines, at) {
   const [, indent, fence, language] = FENCE.exec(lines[at]) ?? [];
   if (!fence) return null;
-  const closes = (line) => /^(`+|~+)$/.test(line.trim()) && line.trim().startsWith(fence);
+  const isFence = (text) => /^(`+|~+)$/.test(text) && text.startsWith(fence);
+  const closes = (line) => indentOf(line) < indent.length + 4 && isFence(line.trim());
   const last = firstLineNot(lines, at + 1, (line) => !closes(line));
   const code = lines.slice(at + 1, last).map((line) => outdent(line, indent.length));
   return { end: last + 1, build: () => codeBlock(code.join("\n"), language) };
@@ -108,11 +109,8 @@ function readQuote(lines, at, depth) {
 // Models indent carelessly, so whatever is further in than an item's mark belongs to it.
 function readItem(lines, at) {
   const [mark, indent] = ITEM.exec(lines[at]);
-  const end = firstLineNot(
-    lines,
-    at + 1,
-    (line) => isBlank(line) || indentOf(line) > indent.length,
-  );
+  const belongs = (line) => isBlank(line) || indentOf(line) > indent.length;
+  const end = firstLineNot(lines, at + 1, belongs);
   const rest = lines.slice(at + 1, end).map((line) => outdent(line, mark.length));
   return { end, lines: [lines[at].slice(mark.length), ...rest] };
 }

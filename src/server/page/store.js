@@ -16,7 +16,8 @@ function newChat() {
 }
 
 function isMessage(message) {
-  const { role, content, images = [], reasoning = "" } = message ?? {};
+  const { role, content, images = [], reasoning = "", figures } = message ?? {};
+  if (figures === null) return false;
   const isImage = (image) => typeof image === "string" && image.startsWith("data:image/");
   const hasText = typeof content === "string" && typeof reasoning === "string";
   return ["user", "assistant"].includes(role) && hasText && Array.isArray(images) &&
@@ -98,8 +99,8 @@ async function deleteStored(id) {
   otherTabs.postMessage(id);
 }
 
-// If the stored chat has changed since this one was read, both are kept: this one gets a new id, and
-// the result is true.
+// If the stored chat has changed since this one was read, both are kept: this one gets a new id,
+// and the result is true.
 async function writeStored(chat) {
   const record = { ...chat, revision: (chat.revision ?? 0) + 1 };
   await transact("readwrite", (chats) => {
