@@ -12,6 +12,7 @@ typedef struct page_state {
     TAILQ_ENTRY(page_state) link;
     int32_t holders;
     int32_t filled; // slots; those beyond what the index has were written by a shifted table
+    int32_t inherited; // slots that stand for those of a twin that has gone
     int64_t changed_at;
 } page_state;
 
@@ -73,6 +74,7 @@ static void page_truncate(cache *pool, int32_t page, int32_t slots) {
     if (prefix_index_length(pool->index, page) > slots)
         prefix_index_truncate(pool->index, page, slots);
     pool->pages[page].filled = slots;
+    pool->pages[page].inherited = 0;
     pool->pages[page].changed_at = ++pool->clock;
 }
 
@@ -92,6 +94,7 @@ static int32_t page_drop(cache *pool, int32_t page) {
         TAILQ_INSERT_TAIL(&pool->idle, &pool->pages[page], link);
         return page;
     }
+    pool->pages[twin].inherited = MAX(pool->pages[twin].inherited, pool->pages[page].filled);
     page_clear(pool, page);
     if (pool->pages[twin].holders == 0) {
         TAILQ_REMOVE(&pool->idle, &pool->pages[twin], link);
@@ -259,7 +262,7 @@ void cache_append(cache *pool, page_table *table, const int32_t *tokens, int32_t
     }
 }
 
-// Nobody else has seen those slots, so the page does not count as changed.
+// The page counts as changed only if a sequence that ended in this step has left a trail there.
 void cache_take_back(cache *pool, page_table *table, int32_t length) {
     while (table->length > length) {
         kv_run *run = last_run(table);
@@ -269,6 +272,8 @@ void cache_take_back(cache *pool, page_table *table, int32_t length) {
         pool->pages[run->page].filled = run_end(run);
         if (prefix_index_length(pool->index, run->page) > run_end(run))
             prefix_index_truncate(pool->index, run->page, run_end(run));
+        if (pool->pages[run->page].inherited > run_end(run))
+            page_truncate(pool, run->page, run_end(run));
         if (run->length > 0)
             continue;
         pool->pages[run->page].holders = 0;

@@ -1,5 +1,6 @@
 // Reuse, copy on write and eviction, on pages of four tokens.
 #include "cache/cache.h"
+#include "cache/trails.h"
 #include "support/check.h"
 
 enum { PAGE = 4, LONGEST = 32 };
@@ -124,6 +125,23 @@ static void duplicates_are_dropped_and_their_pages_used_before_fresh_ones(void *
     cache_free(pool);
 }
 
+static void a_trail_loses_the_drafts_that_it_took_for_its_own(void **state) {
+    (void)state;
+    cache *pool = cache_new(8, PAGE);
+    trails *history = trails_new(pool, LONGEST);
+    line ending, guessing;
+    hold(pool, &ending, "abcdefg");
+    int32_t length = spell(&guessing, "abcdefg");
+    cache_append(pool, &guessing.table, guessing.tokens, length, &(copy_list){0});
+    page_table held = ending.table;
+    cache_release(pool, &ending.table);
+    trails_add(history, &held, ending.tokens);
+    cache_take_back(pool, &guessing.table, 5);
+    assert_int_equal(trails_find(history, 0, ending.tokens, length, 1).cut.length, PAGE);
+    trails_free(history);
+    cache_free(pool);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reuse_is_exact_to_the_token),
@@ -131,6 +149,7 @@ int main(void) {
         cmocka_unit_test(eviction_takes_the_tail_of_the_least_recently_used),
         cmocka_unit_test(a_full_pool_overwrites_only_a_page_that_nobody_else_holds),
         cmocka_unit_test(duplicates_are_dropped_and_their_pages_used_before_fresh_ones),
+        cmocka_unit_test(a_trail_loses_the_drafts_that_it_took_for_its_own),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
