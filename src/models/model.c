@@ -49,6 +49,7 @@ static bool read_weights(model *loaded, brisk_error *error) {
         settings_fail(&source, "config.json is missing; download the whole model again");
     json_object *whole = source.json;
     build_plan(loaded, &source);
+    loaded->has_processor = source.json != whole;
     json_object_put(whole);
     if (settings_ok(&source) && loaded->mix)
         quant_mix_apply(loaded->mix, &loaded->config, &loaded->weights, &failure);

@@ -18,6 +18,7 @@ typedef struct model {
     plan forward;
     tokenizer *vocabulary;
     chat_template *chat;
+    bool has_processor; // in transformers, as a vision model's folder does
     sampling_defaults sampling;
     vision_model *eyes; // NULL unless model_open_eyes found some
 

@@ -109,6 +109,24 @@ def test_settings_that_transformers_5_nests(look, tmp_path):
     assert error_of(look(folder), "llava-1.6") < TOLERANCE
 
 
+def test_a_folder_adds_bos_as_its_processor_does(look, tmp_path):
+    """The templates that llava-hf publishes leave it out."""
+    folder = write_folder(tmp_path / "model", MODELS["llava-1.5"])
+    chat = [("user", (30, 30), "What is it?")]
+    bare = look(folder, chat).tokens.tolist()
+    bos = tiny_models.TOKENS[0]
+    pipeline = json.loads((folder / "tokenizer.json").read_text())
+    pipeline["post_processor"] = {
+        "type": "TemplateProcessing",
+        "single": [{"SpecialToken": {"id": bos}}, {"Sequence": {"id": "A"}}],
+        "special_tokens": {bos: {"id": bos, "ids": [0], "tokens": [bos]}},
+    }
+    (folder / "tokenizer.json").write_text(json.dumps(pipeline))
+    assert look(folder, chat).tokens.tolist() == [0, *bare]
+    (folder / "chat_template.jinja").write_text(bos + MODELS["llava-1.5"].template)
+    assert look(folder, chat).tokens.tolist() == [0, *bare]
+
+
 def test_a_typed_placeholder_stays_text(look, tiny_vision_model):
     plain = look(tiny_vision_model, [("user", (30, 30), "What is it?")])
     typed = look(tiny_vision_model, [("user", (30, 30), "What is <image>?")])
