@@ -11,7 +11,7 @@ enum { MAX_SPLICED_OFFSET = 1 << 30 };
 typedef struct page_state {
     TAILQ_ENTRY(page_state) link;
     int32_t holders;
-    int32_t filled; // slots; those beyond what the index has were written by a shifted table
+    int32_t filled;    // slots; those beyond what the index has were written by a shifted table
     int32_t inherited; // slots that stand for those of a twin that has gone
     int64_t changed_at;
 } page_state;

@@ -109,7 +109,7 @@ static bool lay_out_rows(const vision_model *eyes, picture *shown, image_size si
 }
 
 static picture *picture_new(picture_store *self, const buffer *file, uint64_t root,
-                            brisk_error *error) {
+                            int64_t *decoded_pixels, brisk_error *error) {
     picture *shown = calloc(1, sizeof *shown);
     if (!shown) {
         error_no_memory(error);
@@ -121,6 +121,7 @@ static picture *picture_new(picture_store *self, const buffer *file, uint64_t ro
                 tiles_cut(&self->eyes->config.tiling, &decoded, &shown->cut, error) &&
                 digest_content(self->eyes, shown, decoded.size, root, error) &&
                 lay_out_rows(self->eyes, shown, decoded.size, error);
+    *decoded_pixels += (int64_t)decoded.size.width * decoded.size.height;
     free(decoded.pixels);
     if (made)
         return shown;
@@ -148,14 +149,14 @@ static picture *find(picture_store *self, const picture_digest *file,
 }
 
 picture *picture_take(picture_store *self, const buffer *file, uint64_t root, bool afresh,
-                      brisk_error *error) {
+                      int64_t *decoded_pixels, brisk_error *error) {
     picture_digest name;
     if (!digest_of(&root, sizeof root, file->data, file->length, &name, error))
         return NULL;
     pthread_mutex_lock(&self->lock);
     picture *known = afresh ? NULL : find(self, &name, NULL);
     pthread_mutex_unlock(&self->lock);
-    picture *made = known ? NULL : picture_new(self, file, root, error);
+    picture *made = known ? NULL : picture_new(self, file, root, decoded_pixels, error);
     if (!made)
         return known;
 

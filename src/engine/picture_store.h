@@ -37,8 +37,9 @@ picture_store *picture_store_new(const vision_model *eyes, size_t budget);
 void picture_store_free(picture_store *self);
 
 // Requests share a picture only if their roots are equal. With `afresh`, it is not looked for.
+// Adds the pixels that it had to decode to *decoded_pixels.
 picture *picture_take(picture_store *self, const buffer *file, uint64_t root, bool afresh,
-                      brisk_error *error);
+                      int64_t *decoded_pixels, brisk_error *error);
 // For one that is held already.
 void picture_hold(picture *shown);
 void picture_release(picture *shown);

@@ -2,11 +2,13 @@
 
 #include <stdlib.h>
 
-enum { MAX_TILES = 1024 }; // of a request, which bounds the memory that it takes
+// These bound a request's memory and its time: a file of 8 KB can take a second to decode.
+enum { MAX_TILES = 1024, MAX_DECODED_PIXELS = 8 * IMAGE_MAX_PIXELS };
 
 static bool take_picture(prompt_pictures *self, picture_store *library, const chat_image *given,
                          uint64_t root, bool afresh, brisk_error *error) {
-    self->items[given->number].shown = picture_take(library, &given->file, root, afresh, error);
+    self->items[given->number].shown =
+        picture_take(library, &given->file, root, afresh, &self->decoded_pixels, error);
     if (self->items[given->number].shown)
         return true;
     if (error && error->status == BRISK_INVALID_ARGUMENT)
@@ -39,6 +41,11 @@ bool prompt_pictures_take(prompt_pictures *self, picture_store *library, const b
                                    "the first %zu images come to more than %d tiles, which is the "
                                    "limit; send fewer",
                                    given->number + 1, MAX_TILES);
+            if (self->decoded_pixels > MAX_DECODED_PIXELS)
+                return error_field(error, "messages",
+                                   "the first %zu images come to more than %d pixels, which is the "
+                                   "limit; scale them down",
+                                   given->number + 1, MAX_DECODED_PIXELS);
         }
     }
     return true;

@@ -16,6 +16,7 @@ typedef struct prompt_pictures {
     placed_picture *items; // by their numbers in the chat
     size_t count;
     int32_t token_count;
+    int64_t decoded_pixels;
     const float **inputs; // for each of the prompt's positions, or NULL
 } prompt_pictures;
 

@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
+from PIL import Image
 from serving import CHAT, HELLO, serve
-from tiny_vision import make_image
+from tiny_vision import MODELS, make_image, write_folder
 
 pytestmark = pytest.mark.threaded
 TILES = 5  # of a square image, in the tiny model's largest grid, with the overview
@@ -79,6 +80,15 @@ def test_requests_at_once_share_the_work_and_keep_their_bits(server):
     assert sum(reply["encoded_tiles"] for reply in together) == 3 * TILES
     for chat, reply in zip(chats, together, strict=True):
         assert ask(server, chat, cache_prompt=False, **settings)["logprobs"] == reply["logprobs"]
+
+
+def test_small_files_of_many_pixels_are_limited(brisk, tmp_path):
+    Image.new("1", (65535, 1024)).save(file := io.BytesIO(), "PNG")
+    question = user(*[image_part(file.getvalue())] * 100)
+    with serve(brisk, write_folder(tmp_path / "model", MODELS["llava-cropped"])) as server:
+        status, reply = server.ask(CHAT, {"messages": [question], "cache_prompt": False})
+    assert status == 400
+    assert re.search("first 9 images .* pixels", reply["error"]["message"])
 
 
 def test_a_chat_with_images_slides(brisk, tiny_vision_model):
