@@ -1,14 +1,16 @@
 // Compiles JSON Schemas and tries texts on them: one JSON request on each input line, one JSON
-// reply on each output line. A request has "schema", "strict" and "texts". A reply has "relaxed",
-// "grammar" and a truth value for each text in "accepted", or else "error".
+// reply on each output line. A request has "schema", "strict", "texts" and a count of "walks". A
+// reply has "relaxed", a truth value for each text in "accepted", and the "sentences" that random
+// walks through the grammar came to; or else "error".
 #include <json-c/json_tokener.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/mix.h"
 #include "grammar/grammar.h"
 #include "grammar/schema.h"
 
-enum { MAX_JSON_DEPTH = 4096 };
+enum { MAX_JSON_DEPTH = 4096, MAX_WALK_BYTES = 2000 };
 
 static bool accepts(const grammar *rules, json_object *text) {
     matcher *place = matcher_new(rules);
@@ -26,6 +28,41 @@ static json_object *try_texts(const grammar *rules, json_object *texts) {
         json_object_array_add(accepted, json_object_new_boolean(verdict));
     }
     return accepted;
+}
+
+static uint64_t draw(void) {
+    static uint64_t count;
+    return mix_hash(0, count++);
+}
+
+// Leans towards the bytes that make escapes and that end values.
+static bool take_step(matcher *place, buffer *text) {
+    static const char favoured[] = "\"\"]},\\ud90.";
+    uint64_t random = draw();
+    char byte = favoured[random / 2 % (sizeof favoured - 1)];
+    bool moved = random % 2 && matcher_advance(place, &byte, 1);
+    random = draw();
+    for (unsigned i = 0; !moved && i < 256; i++) {
+        byte = (char)(random + i * (random >> 8 | 1));
+        moved = matcher_advance(place, &byte, 1);
+    }
+    if (moved)
+        buffer_append_char(text, byte);
+    return moved;
+}
+
+// A walk that gets stuck gives a text that is not JSON. One that goes on too long gives nothing.
+static void walk(const grammar *rules, json_object *sentences) {
+    matcher *place = matcher_new(rules);
+    buffer text = {0};
+    while (text.length < MAX_WALK_BYTES && !(matcher_can_end(place) && draw() % 8 == 0))
+        if (!take_step(place, &text))
+            break;
+    if (text.length < MAX_WALK_BYTES)
+        json_object_array_add(sentences,
+                              json_object_new_string(matcher_can_end(place) ? text.data : "stuck"));
+    buffer_free(&text);
+    matcher_free(place);
 }
 
 static void add_text(json_object *reply, const char *key, const char *text) {
@@ -49,7 +86,10 @@ static void answer(json_object *request) {
         json_object *texts = json_object_object_get(request, "texts");
         json_object_object_add(reply, "accepted", try_texts(rules, texts));
         add_text(reply, "relaxed", relaxed.data);
-        add_text(reply, "grammar", text.data);
+        json_object *sentences = json_object_new_array();
+        for (int i = json_object_get_int(json_object_object_get(request, "walks")); i > 0; i--)
+            walk(rules, sentences);
+        json_object_object_add(reply, "sentences", sentences);
     } else {
         add_text(reply, "error", error.message);
     }

@@ -187,3 +187,7 @@ void document_pass_over(compiler *c, json_object *part, const char *keyword, con
         buffer_printf(relaxed, "%s%s", relaxed->length ? ", " : "", name);
     *seen = c;
 }
+
+void document_malformed(compiler *c, json_object *part, const char *keyword) {
+    document_pass_over(c, part, keyword, "its value is malformed");
+}

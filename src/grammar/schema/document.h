@@ -11,6 +11,8 @@ const char *document_path(compiler *c, json_object *part);
 json_object *document_resolve(compiler *c, json_object *from, const char *reference);
 // For a keyword that cannot be enforced: fails if the job is strict, and otherwise names it once.
 void document_pass_over(compiler *c, json_object *part, const char *keyword, const char *reason);
+// Passes over a keyword whose value is not of the right kind.
+void document_malformed(compiler *c, json_object *part, const char *keyword);
 
 // 0 for anything but an array.
 static inline size_t json_item_count(json_object *array) {

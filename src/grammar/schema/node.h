@@ -3,33 +3,7 @@
 #pragma once
 
 #include "grammar/schema/automaton.h"
-#include "grammar/schema/decimal.h"
-
-enum {
-    TYPE_NULL = 1,
-    TYPE_BOOLEAN = 2,
-    TYPE_INTEGER = 4,
-    TYPE_FRACTION = 8,
-    TYPE_STRING = 16,
-    TYPE_ARRAY = 32,
-    TYPE_OBJECT = 64,
-    TYPE_NUMBER = TYPE_INTEGER | TYPE_FRACTION,
-    TYPE_ANY = 127,
-};
-
-typedef struct number_bound {
-    decimal value; // no number if there is no bound
-    bool exclusive;
-} number_bound;
-
-// The constraints that can be merged into one.
-typedef struct value_limits {
-    unsigned types;
-    number_bound low, high;
-    count_range length, items;
-} value_limits;
-
-#define NO_LIMITS ((value_limits){TYPE_ANY, .length.max = UNBOUNDED, .items.max = UNBOUNDED})
+#include "grammar/schema/value_limits.h"
 
 typedef struct schema_node schema_node;
 typedef LIST_OF(const schema_node *) node_list;
@@ -56,5 +30,3 @@ const automaton *node_pattern(compiler *c, const schema_node *node, const char *
                               const char *pattern);
 // Passes over the keywords that constrain these types and are never enforced.
 void node_pass_over_unsupported(compiler *c, const schema_node *node, unsigned types);
-
-void limits_merge(value_limits *into, const value_limits *more);
