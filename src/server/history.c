@@ -57,16 +57,42 @@ bool history_add_reasoning(history *self, const field *text) {
     return true;
 }
 
+// With a space after each comma and colon, as models write it, so that the cache still holds it.
+static void spell_arguments(const char *compact, buffer *out) {
+    bool in_string = false;
+    for (const char *at = compact; *at; at++) {
+        buffer_append_char(out, *at);
+        if (*at == '\\')
+            buffer_append_char(out, *++at);
+        else if (*at == '"')
+            in_string = !in_string;
+        else if (!in_string && (*at == ',' || *at == ':'))
+            buffer_append_char(out, ' ');
+    }
+}
+
+static bool read_arguments(const field *arguments, buffer *out) {
+    const char *json = "{}";
+    if (field_is(arguments, json_type_object)) {
+        if (!(json = field_json(arguments)))
+            return false;
+        spell_arguments(json, out);
+    } else {
+        if (!field_string(*arguments, &json))
+            return false;
+        buffer_append_text(out, json);
+    }
+    return !out->failed || error_no_memory(arguments->error);
+}
+
 bool history_add_call(history *self, const field *id, const char *name, const field *arguments) {
     const char *id_text = "";
-    const char *json = "{}";
-    if (field_is(arguments, json_type_object))
-        json = field_json(arguments);
-    else if (!field_string(*arguments, &json))
-        return false;
-    return json && field_require(id) && field_string(*id, &id_text) &&
-           history_speak(self, "assistant", id->error) &&
-           brisk_chat_add_tool_call(self->chat, id_text, name, json, id->error);
+    buffer json = {0};
+    bool added = read_arguments(arguments, &json) && field_require(id) &&
+                 field_string(*id, &id_text) && history_speak(self, "assistant", id->error) &&
+                 brisk_chat_add_tool_call(self->chat, id_text, name, json.data, id->error);
+    buffer_free(&json);
+    return added;
 }
 
 bool history_end(history *self, bool valid, brisk_error *error) {
