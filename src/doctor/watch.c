@@ -233,10 +233,12 @@ static speed_limit limit_at(const speed_watch *watch, int32_t depth) {
         return (speed_limit){watch->cannot_probe ? LIMIT_UNAVAILABLE : LIMIT_PENDING};
     step_shape shape = {.streams = 1, .tokens = 1, .depth = depth};
     prediction step = predict_step(&watch->rates, shape);
+    double bytes = cost_of_engine_step(watch->engine, shape).bytes;
+    double seconds = step.memory_bound ? bytes / watch->rates.bandwidth : step.seconds;
     return (speed_limit){.state = LIMIT_KNOWN,
                          .depth = depth,
-                         .tokens_per_second = 1 / step.seconds,
-                         .token_bytes = cost_of_engine_step(watch->engine, shape).bytes,
+                         .tokens_per_second = 1 / seconds,
+                         .token_bytes = bytes,
                          .bandwidth = watch->rates.bandwidth,
                          .memory_bound = step.memory_bound};
 }

@@ -16,7 +16,7 @@ typedef enum limit_state {
     LIMIT_KNOWN,
 } limit_state;
 
-// The prediction for decoding one stream.
+// For decoding one stream: what the bandwidth allows, or the prediction if arithmetic is slower.
 typedef struct speed_limit {
     limit_state state;
     int32_t depth; // that of the last request

@@ -323,7 +323,7 @@ def test_the_panel_shows_speed_against_the_limit_and_the_findings(tab, server):
     wait_until(lambda: server.ask("/doctor")[1]["limit"]["state"] == "known")
     limit = server.ask("/doctor")[1]["limit"]
     ceiling = limit["read_bytes_per_second"] / limit["bytes_per_token"]
-    assert 0 < limit["tokens_per_second"] < ceiling
+    assert 0 < limit["tokens_per_second"] < 1.001 * ceiling
     chat.script("Hi")
     chat.ask("Hello")
     panel = chat.page.get_by_role("complementary", name="Speed")

@@ -1,9 +1,9 @@
 // The speed panel: this page's answers against the machine's limit, and the doctor's findings.
 
 const POLL_MS = 1000;
-const SAMPLE_MS = 100;
+const SAMPLE_MS = 250;
 const WINDOW_MS = 1000; // over which the live rate is taken
-const GRAPH = { width: 240, height: 72, fewestSamples: 20, mostSamples: 600 };
+const GRAPH = { width: 240, height: 72, fewestSamples: 8, mostSamples: 240 };
 
 const pace = { arrivals: [], samples: [], sampledAt: 0, rate: 0, isLive: false };
 
@@ -36,8 +36,8 @@ function describeShare() {
   }
   const percent = Math.round((100 * pace.rate) / knownLimit());
   const share = `${percent}% of this machine’s limit, which is the dashed line.`;
-  const beats = percent > 110 && !pace.isLive;
-  return beats ? `${share} It is a prediction, and guessing ahead can beat it.` : share;
+  const beats = percent > 100 && !pace.isLive;
+  return beats ? `${share} That is an estimate, and guessing ahead can beat it.` : share;
 }
 
 function showPace() {

@@ -1,6 +1,7 @@
 // Showing the open chat's messages.
 
 const FOLLOWING_PIXELS = 40; // from the end, within which the view follows a growing answer
+const GROWTH_MS = 60;
 const ENDINGS = {
   length: "The answer reached its length limit.",
   stopped: "You stopped this answer.",
@@ -158,10 +159,13 @@ function showThread() {
   });
 }
 
-let nextFrame = 0;
+let nextGrowth = 0;
 
-// Tokens can come far faster than the screen changes.
+// The browser often shares the model's CPUs, so it does not draw for every token.
 function showGrowth(answer) {
-  cancelAnimationFrame(nextFrame);
-  nextFrame = requestAnimationFrame(() => followingTheEnd(() => showAnswerText(answer)));
+  if (nextGrowth) return;
+  nextGrowth = setTimeout(() => {
+    nextGrowth = 0;
+    followingTheEnd(() => showAnswerText(answer));
+  }, GROWTH_MS);
 }
