@@ -45,8 +45,7 @@ bool command_quantize(const settings *given, brisk_error *error) {
     if (written)
         log_info("wrote %s: %s, %.2f bits a weight", path, loaded->mix->name,
                  8 * (double)path_file_size(path) / (double)loaded->parameter_count);
-    if (written && store_format_of(loaded->files) != STORE_GGUF &&
-        model_open_eyes(loaded, NULL, NULL) && loaded->eyes)
+    if (written && loaded->has_processor)
         log_warning("the file has only the language model; to see images, it needs the model's "
                     "mmproj file beside it");
     model_close(loaded);

@@ -114,11 +114,13 @@ static bool load_model(brisk_engine *engine, const char *name, const brisk_optio
         return false;
     *start_time = clock_seconds();
     engine->name = strcmp(path, name) == 0 ? name_from_path(path) : strdup(name);
-    model_options wanted = {.quant = options->quant, .chat_template = options->chat_template};
+    model_options wanted = {.quant = options->quant,
+                            .chat_template = options->chat_template,
+                            .sees = true,
+                            .projector = options->projector};
     engine->loaded = model_open(path, &wanted, error);
     free(path);
-    return engine->loaded && model_open_eyes(engine->loaded, options->projector, error) &&
-           (engine->name || error_no_memory(error));
+    return engine->loaded && (engine->name || error_no_memory(error));
 }
 
 static bool load_draft(brisk_engine *engine, const brisk_options *options, brisk_error *error) {

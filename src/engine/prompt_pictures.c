@@ -109,20 +109,6 @@ static void number_tokens(const prompt_pictures *self, const brisk_chat *chat, i
     }
 }
 
-// A processor adds BOS to a chat where a tokenizer would not, so its template may leave that out.
-static bool add_processor_bos(const model *loaded, token_list *out, size_t first,
-                              brisk_error *error) {
-    int32_t bos = tokenizer_bos(loaded->vocabulary);
-    if (!loaded->has_processor || !tokenizer_adds_bos(loaded->vocabulary) ||
-        (out->count > first && out->ids[first] == bos))
-        return true;
-    if (!ARRAY_RESERVE(out->ids, out->capacity, out->count + 1))
-        return error_no_memory(error);
-    memmove(out->ids + first + 1, out->ids + first, (out->count++ - first) * sizeof *out->ids);
-    out->ids[first] = bos;
-    return true;
-}
-
 bool prompt_pictures_encode(const prompt_pictures *self, const model *loaded,
                             const brisk_chat *chat, const token_reuse *reuse, token_list *out,
                             brisk_error *error) {
@@ -134,9 +120,9 @@ bool prompt_pictures_encode(const prompt_pictures *self, const model *loaded,
         done = error_field(error, "messages",
                            "the chat template does not show each image once; put images in the "
                            "user's messages, or choose another template");
+    rendered.is_for_processor = expanded.is_for_processor = loaded->has_processor;
     done = done && tokenizer_encode_prompt(loaded->vocabulary, has_images ? &expanded : &rendered,
                                            reuse, out, error);
-    done = done && add_processor_bos(loaded, out, first, error);
     if (done && has_images)
         number_tokens(self, chat, out->ids + first);
     prompt_free(&rendered);

@@ -69,13 +69,18 @@ bool stepper_lost_device(const stepper *self) {
 
 // ---- Pictures ----
 
-// Of the sequences that lack a picture, the one whose tile is under way, or else the oldest.
+// Of the sequences that lack a picture, the one whose tile is under way. New tiles go to each in
+// turn, so that one image does not wait behind another request's many.
 static sequence *next_to_encode(const stepper *self, const scheduler_step *step) {
     sequence *chosen = NULL;
+    bool under_way = false;
     for (int32_t i = 0; i < step->unready_count; i++) {
-        const picture *missing = generation_missing_picture(step->unready[i]);
-        if (missing && (!chosen || missing == picture_encoder_current(self->encoder)))
-            chosen = step->unready[i];
+        sequence *line = step->unready[(self->tools.stats.encoded_tiles + i) % step->unready_count];
+        const picture *missing = generation_missing_picture(line);
+        if (!missing || under_way)
+            continue;
+        under_way = missing == picture_encoder_current(self->encoder);
+        chosen = chosen && !under_way ? chosen : line;
     }
     return chosen;
 }

@@ -95,8 +95,15 @@ static bool read_text_parts(model *loaded, const model_options *options, brisk_e
                          "tokenizer that the model was trained with",
                          store_path(loaded->files), tokenizer_size(loaded->vocabulary),
                          loaded->forward.vocabulary_size);
-    loaded->chat =
-        chat_template_open(loaded->files, loaded->vocabulary, options->chat_template, error);
+    vision_partner partner = {loaded->files, loaded->vocabulary, loaded->config.width};
+    if (options->sees && !vision_open(&partner, options->projector, &loaded->eyes, error))
+        return false;
+    // The first LLaVA files have no template, and this format gives way to one that is there.
+    bool is_llava = loaded->eyes && loaded->eyes->config.family == VISION_LLAVA;
+    const char *choice = options->chat_template ? options->chat_template
+                         : is_llava             ? "llava-1-6"
+                                                : NULL;
+    loaded->chat = chat_template_open(loaded->files, loaded->vocabulary, choice, error);
     return loaded->chat != NULL;
 }
 
@@ -107,11 +114,6 @@ model *model_open(const char *path, const model_options *options, brisk_error *e
         return NULL;
     }
     return loaded;
-}
-
-bool model_open_eyes(model *loaded, const char *projector, brisk_error *error) {
-    vision_partner partner = {loaded->files, loaded->vocabulary, loaded->config.width};
-    return vision_open(&partner, projector, &loaded->eyes, error);
 }
 
 void model_close(model *loaded) {

@@ -20,7 +20,7 @@ typedef struct model {
     chat_template *chat;
     bool has_processor; // in transformers, as a vision model's folder does
     sampling_defaults sampling;
-    vision_model *eyes; // NULL unless model_open_eyes found some
+    vision_model *eyes; // or NULL
 
     // What the plan was built from.
     const model_family *definition;
@@ -33,12 +33,12 @@ typedef struct model {
 typedef struct model_options {
     const char *quant; // a mix, such as "Q4_K_M", to convert float weights to as they are read
     const char *chat_template; // Jinja text or a format's name, in place of the model's own
+    bool sees;                 // opens its vision tower, if it has one
+    const char *projector;     // what vision_open takes
 } model_options;
 
 // path is what store_open takes.
 model *model_open(const char *path, const model_options *options, brisk_error *error);
 // The same with no tokenizer and no chat template, for callers that bring their own token ids.
 model *model_open_weights(const char *path, const char *quant, brisk_error *error);
-// projector is what vision_open takes.
-bool model_open_eyes(model *loaded, const char *projector, brisk_error *error);
 void model_close(model *loaded);

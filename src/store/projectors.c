@@ -3,6 +3,9 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "store/locate.h"
+#include "store/shards.h"
+
 // Shorter stretches are shared by chance, or are the name of a format.
 enum { MAX_NAME = 256, LEAST_SHARED = 5 };
 
@@ -46,6 +49,27 @@ bool projector_precedes(const char *model, const char *a, const char *b) {
     return with_a != with_b ? with_a > with_b : is_f16(a) && !is_f16(b);
 }
 
+// Such as mmproj-model-f16.gguf.
+static bool names_no_model(const char *path) {
+    static const char *const WORDS[] = {"mmproj", "model", "ggml", "bf16", "f16", "f32", "q80"};
+    char name[MAX_NAME];
+    simplify(path, name);
+    size_t left = strlen(name);
+    for (size_t i = 0; i < COUNT_OF(WORDS); i++)
+        left -= strstr(name, WORDS[i]) ? MIN(strlen(WORDS[i]), left) : 0;
+    return left == 0;
+}
+
+static bool has_other_models(const char *model, const name_list *entries) {
+    const char *own = path_name(model);
+    bool others = false;
+    for (size_t i = 0; i < entries->count; i++) {
+        const char *name = entries->names[i];
+        others |= is_gguf_model_name(name) && strcmp(name, own) != 0 && !shards_match(own, name);
+    }
+    return others;
+}
+
 static bool insert_ranked(const char *model, const char *path, name_list *paths,
                           brisk_error *error) {
     if (!path || !name_list_add(paths, path, error))
@@ -66,10 +90,13 @@ static bool add_projectors(const char *model, const char *folder, name_list *pat
     name_list entries = {0};
     bool ok = folder || error_no_memory(error);
     size_t count = ok && folder_list(folder, &entries, NULL) ? entries.count : 0;
+    bool crowded = has_other_models(model, &entries);
     for (size_t i = 0; ok && i < count; i++) {
-        if (!is_projector_name(entries.names[i]))
+        const char *name = entries.names[i];
+        if (!is_projector_name(name) ||
+            (crowded && !names_no_model(name) && longest_shared(model, name) == 0))
             continue;
-        char *path = path_join(folder, entries.names[i]);
+        char *path = path_join(folder, name);
         ok = insert_ranked(model, path, paths, error);
         free(path);
     }

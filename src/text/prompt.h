@@ -18,6 +18,7 @@ typedef struct prompt {
     prompt_span *spans;
     size_t span_count;
     size_t span_capacity;
+    bool is_for_processor; // of a vision model, which in transformers adds BOS to a chat
 } prompt;
 
 // Sets text.failed when memory runs out.

@@ -163,6 +163,22 @@ def test_the_projector_that_fits_and_is_named_alike_is_found(brisk, tmp_path):
     assert "vision:" not in start(brisk, model, "--no-mmproj").stderr
 
 
+def test_another_models_projector_of_the_same_width_is_left_alone(brisk, tmp_path):
+    model = write_gguf(tmp_path, MODELS["llava-1.6"])
+    os.rename(tmp_path / "mmproj-f16.gguf", tmp_path / "mmproj-mistral7b-f16.gguf")
+    assert "vision:" in start(brisk, model).stderr
+    (tmp_path / "llava-v1.6-mistral-7b.gguf").touch()
+    assert "vision:" not in start(brisk, model).stderr
+
+
+def test_llava_without_a_template_gets_its_own_format(look, tmp_path):
+    model = write_gguf(tmp_path, MODELS["llava-1.5"])
+    config = MODELS["llava-1.5"].text_config
+    tiny_models.write_gguf(model, config, metadata={"tokenizer.chat_template": None})
+    tokens = look(model, [("user", (9, 9), "Hi")]).tokens
+    assert "".join(tiny_models.TOKENS[token] for token in tokens[-10:]) == "ASSISTANT:"
+
+
 def test_a_stranger_beside_the_model_is_passed_over(brisk, tmp_path):
     model = write_gguf(tmp_path, MODELS["llava-1.6"])
     write_projector(tmp_path / "mmproj-f16.gguf", WIDER)

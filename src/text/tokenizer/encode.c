@@ -180,7 +180,7 @@ bool tokenizer_encode_prompt(const tokenizer *vocabulary, const prompt *rendered
         return error_no_memory(error);
     // A folder's template is written for transformers, which adds nothing to it. A GGUF file's
     // may leave BOS out, because the programs that it is made for add one.
-    bool wants_bos = !vocabulary->pipeline;
+    bool wants_bos = !vocabulary->pipeline || rendered->is_for_processor;
     return encode_spans(vocabulary, (text_view){rendered->text.data, rendered->text.length},
                         rendered->spans, rendered->span_count, wants_bos, reuse, out, error);
 }
