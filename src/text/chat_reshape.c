@@ -6,8 +6,13 @@
 #include "text/reply/json_text.h"
 #include "text/reply/tools.h"
 
-#define RESULT_OPEN "<tool_response>"
-#define RESULT_CLOSE "</tool_response>"
+// Without these words, small models call a tool whatever is asked, and again after its result.
+// Results have no tags, since such models then write results of their own.
+#define WHEN_TO_CALL                                                                               \
+    "Most messages need no tool. Use one only if the user asks for what it does; "                 \
+    "otherwise reply as usual, in plain words."
+#define BEFORE_RESULT "Tool result:\n"
+#define AFTER_RESULTS "\n\nNow answer in plain words if you can."
 
 // As the generic grammar has it, so that what the model wrote comes back the same.
 static void write_call(buffer *out, const char *name, const char *arguments) {
@@ -29,8 +34,7 @@ bool chat_describe_tools(brisk_chat *chat, json_object *tools) {
     }
     buffer_append_text(out, "\nTo use a tool, reply in exactly this form, once for each call:\n");
     write_call(out, "tool_name", "{\"parameter_name\": \"value\"}");
-    buffer_append_text(out, "\nThe result then comes back inside " RESULT_OPEN " tags, and you "
-                            "answer from it in plain words. If no tool is needed, just answer.");
+    buffer_append_text(out, "\n\n" WHEN_TO_CALL);
     json_object_object_del(chat->variables, "tools");
     chat->byte_count += out->length;
     return !out->failed;
@@ -93,14 +97,11 @@ static void add_copy(brisk_chat *view, const chat_message *message) {
 // ---- The generic syntax ----
 
 static void add_as_text(chat_message *out, const chat_message *message) {
-    bool is_wrapped = message->role == CHAT_TOOL;
-    if (is_wrapped || message->content.length > 0)
-        separate(out, is_wrapped ? "\n" : "\n\n");
-    if (is_wrapped)
-        buffer_append_text(&out->content, RESULT_OPEN "\n");
+    if (message->role == CHAT_TOOL || message->content.length > 0)
+        separate(out, "\n\n");
+    if (message->role == CHAT_TOOL)
+        buffer_append_text(&out->content, BEFORE_RESULT);
     add_content(out, message);
-    if (is_wrapped)
-        buffer_append_text(&out->content, "\n" RESULT_CLOSE);
     for (size_t i = 0; i < message->call_count; i++) {
         separate(out, "\n");
         write_call(&out->content, message->calls[i].name, message->calls[i].arguments_text);
@@ -121,7 +122,11 @@ static void add_generic(brisk_chat *view, const brisk_chat *chat, size_t index) 
             view, message->role == CHAT_TOOL ? &(chat_message){.role = CHAT_USER} : message);
         added->call_count = 0;
     }
-    add_as_text(&view->messages[view->count - 1], message);
+    chat_message *turn = &view->messages[view->count - 1];
+    add_as_text(turn, message);
+    bool ends_turn = index + 1 == chat->count || role_as_text(message + 1) != CHAT_USER;
+    if (message->role == CHAT_TOOL && ends_turn)
+        buffer_append_text(&turn->content, AFTER_RESULTS);
 }
 
 static void reshape_generic(const brisk_chat *chat, brisk_chat *view) {

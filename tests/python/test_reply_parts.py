@@ -85,7 +85,7 @@ def test_generic_calls_render_back_as_written(reader):
     history = [USER, called, *results(called), {"role": "user", "content": "Also this"}]
     before, after = (reader.prompt(PLAIN, chat, tools=TOOLS) for chat in ([USER], history))
     assert "Does edit." in before
-    assert after.startswith(before + reply + "</s><user><tool_response>\nresult 0\n")
+    assert after.startswith(before + reply + "</s><user>Tool result:\nresult 0\n")
     spans = reader.ask(PLAIN, history, tools=TOOLS)["spans"]
     own = "".join(text for is_content, text in spans if not is_content)
     assert own == "<user></s><assistant></s><user></s><assistant>"
