@@ -1,7 +1,7 @@
 // Turns a conversation into a template's variables, and renders it.
 #include "text/chat_render.h"
 
-#include "base/mix.h"
+#include <xxhash.h>
 
 // A model's template is untrusted, so a render is bounded; the bounds grow with the conversation.
 enum { BASE_BYTES = 256 << 20, BYTES_PER_INPUT_BYTE = 64, STEPS_PER_INPUT_BYTE = 64 };
@@ -35,9 +35,7 @@ static value short_id(context *run, const char *id) {
     enum { LENGTH = 9, BASE = sizeof digits - 1 };
     if (strlen(id) == LENGTH && strspn(id, digits) == LENGTH)
         return content_text(run, id);
-    uint64_t hash = 0;
-    for (; *id; id++)
-        hash = mix_hash(hash, (unsigned char)*id);
+    uint64_t hash = XXH3_64bits(id, strlen(id));
     string *made = string_new(run);
     for (int i = 0; i < LENGTH; i++, hash /= BASE)
         string_append_code(run, made, digits[hash % BASE], PROMPT_CONTENT);

@@ -3,12 +3,21 @@
 import json
 import random
 import subprocess
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
-from chat_oracle import SPECIAL_TOKENS, jinja2_render, with_text_arguments
+import pytest
+from chat_oracle import SPECIAL_TOKENS, Message, jinja2_render, with_text_arguments
+
+Call = tuple[str, Any]
+Json = dict[str, Any]
 
 
-def template(call, *, first="", between="", last="", opening="<a>"):
+def template(
+    call: str, *, first: str = "", between: str = "", last: str = "", opening: str = "<a>"
+) -> str:
     """`call` is Jinja that sees the function as f."""
     return (
         "{% if tools %}{{ tools | tojson }}{% endif %}{% for m in messages %}"
@@ -21,7 +30,7 @@ def template(call, *, first="", between="", last="", opening="<a>"):
     )  # fmt: skip
 
 
-def json_call(key, extra=""):
+def json_call(key: str, extra: str = "") -> str:
     return '{"name": "{{ f.name }}", "' + key + '": {{ f.arguments | tojson }}' + extra + "}"
 
 
@@ -69,13 +78,20 @@ REAL = {
 }
 
 
-def find_template(request, name):
+def find_template(request: pytest.FixtureRequest, name: str) -> str:
     if name in OWN:
         return OWN[name]
-    return (request.getfixturevalue("outside_data") / f"chat-templates/{name}.jinja").read_text()
+    folder: Path = request.getfixturevalue("outside_data")
+    return (folder / f"chat-templates/{name}.jinja").read_text()
 
 
-def tool(name, properties, required=(), definitions=None, **fields):
+def tool(
+    name: str,
+    properties: Json,
+    required: Sequence[str] = (),
+    definitions: Json | None = None,
+    **fields: Any,
+) -> Json:
     parameters = {"type": "object", "properties": properties, "required": list(required)}
     parameters |= {"$defs": definitions} if definitions else {}
     function = {"name": name, "description": f"Does {name}.", "parameters": parameters}
@@ -108,11 +124,17 @@ ARGUMENTS = {
     "mode": "true",
     "extra": {"tags": ["</parameter></function>", "]"]},
 }
-CALLS = [("edit", ARGUMENTS), ("now", {}), ("edit", {"old": "", "note": "a note that is long"})]
+CALLS: list[Call] = [
+    ("edit", ARGUMENTS),
+    ("now", {}),
+    ("edit", {"old": "", "note": "a note that is long"}),
+]
 USER = {"role": "user", "content": "Go"}
 
 
-def assistant(calls, content="", ids="call0000", **fields):
+def assistant(
+    calls: Sequence[Call], content: str = "", ids: str = "call0000", **fields: Any
+) -> Message:
     made = [
         {"id": f"{ids}{i}", "type": "function", "function": {"name": name, "arguments": arguments}}
         for i, (name, arguments) in enumerate(calls)
@@ -122,14 +144,14 @@ def assistant(calls, content="", ids="call0000", **fields):
     )
 
 
-def results(message):
+def results(message: Message) -> list[Message]:
     return [
         {"role": "tool", "tool_call_id": call["id"], "content": f"result {i}"}
         for i, call in enumerate(message["tool_calls"])
     ]
 
 
-def written_reply(source, message, **variables):
+def written_reply(source: str, message: Message, **variables: Any) -> str:
     """What a model must write for Jinja2 to render this message."""
     variables |= {"tools": TOOLS}
     prompt = jinja2_render(source, [USER], **variables)
@@ -139,7 +161,7 @@ def written_reply(source, message, **variables):
     return reply.removesuffix("</s>").removesuffix("<|im_end|>").removesuffix("<|eot_id|>")
 
 
-def splittings(text):
+def splittings(text: str) -> Iterator[list[str]]:
     yield [text]
     yield list(text)
     for cut in range(1, len(text)):
@@ -149,7 +171,7 @@ def splittings(text):
         yield [text[start:end] for start, end in zip([0, *cuts], [*cuts, len(text)], strict=True)]
 
 
-def plain_part(kind, name, text):
+def plain_part(kind: str, name: str | None, text: str) -> tuple[Any, ...]:
     if kind == "call":
         return name, json.loads(text)
     return (kind, name, text) if name else (kind, text)
@@ -157,9 +179,16 @@ def plain_part(kind, name, text):
 
 @dataclass
 class Reader:
-    process: subprocess.Popen
+    process: subprocess.Popen[str]
 
-    def ask(self, source, messages=(USER,), replies=(), variables=None, **rules):
+    def ask(
+        self,
+        source: str,
+        messages: Sequence[Message] = (USER,),
+        replies: Iterable[list[str]] = (),
+        variables: Json | None = None,
+        **rules: Any,
+    ) -> Any:
         request = {
             "template": source,
             "special_tokens": SPECIAL_TOKENS,
@@ -168,27 +197,29 @@ class Reader:
             "rules": rules,
             "replies": list(replies),
         }
+        assert self.process.stdout
         print(json.dumps(request), file=self.process.stdin, flush=True)
         return json.loads(self.process.stdout.readline())
 
-    def prompt(self, source, messages, **rules):
+    def prompt(self, source: str, messages: Sequence[Message], **rules: Any) -> str:
         answer = self.ask(source, messages, **rules)
         assert "error" not in answer, answer
         return "".join(text for _, text in answer["spans"])
 
-    def parts(self, source, text, **rules):
+    def parts(self, source: str, text: str, **rules: Any) -> list[tuple[Any, ...]]:
         """The same however it is split. A whole call is (name, arguments)."""
         first, *others = self.ask(source, replies=splittings(text), **rules)["replies"]
         assert all(other == first for other in others)
         return [plain_part(*part) for part in first["parts"]]
 
-    def early(self, source, text, **rules):
+    def early(self, source: str, text: str, **rules: Any) -> Any:
         """The parts before the reply has ended."""
         return self.ask(source, replies=[[text]], **rules)["replies"][0]["early"]
 
 
-def start_reader(build_dir):
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
-    with subprocess.Popen([build_dir / "tests/reply"], **pipes) as process:
+def start_reader(build_dir: Path) -> Iterator[Reader]:
+    with subprocess.Popen(
+        [build_dir / "tests/reply"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8"
+    ) as process:
         yield Reader(process)
     assert process.returncode == 0

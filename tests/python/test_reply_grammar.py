@@ -1,6 +1,7 @@
 """The grammars that hold a reply to its tools and its schema."""
 
 import json
+import re
 import subprocess
 
 import pytest
@@ -81,6 +82,32 @@ def test_text_is_free_only_where_calls_are_optional(judge, name):
         "reject",
         "reject",
     ]
+
+
+def is_finite(grammar):
+    """Whether no rule that the root reaches repeats without bound or leads back to itself."""
+    bare = re.sub(r'"(?:\\.|[^"\\])*"|\[(?:\\.|[^\]\\])*\]|\{\d+(?:,\d+)?\}', " ", grammar)
+    bodies = dict(re.findall(r"^([\w-]+) ::=(.*)$", bare, re.MULTILINE))
+
+    def ends(rule, path):
+        if rule in path or re.search(r"[*+{]", bodies[rule]):
+            return False
+        return all(ends(used, [*path, rule]) for used in set(re.findall(r"[\w-]+", bodies[rule])))
+
+    return ends("root", [])
+
+
+@pytest.mark.parametrize("name", OWN)
+def test_one_bounded_call_must_come_to_an_end(reader, name):
+    properties = {
+        "word": {"type": "string", "maxLength": 8},
+        "count": {"type": "integer", "minimum": 0, "maximum": 99},
+        "flags": {"type": "array", "items": {"type": "boolean"}, "maxItems": 2},
+    }
+    tools = [tool("f", properties, ["word"]), {"type": "function", "function": {"name": "bare"}}]
+    rules = {"tools": tools, "choice": "required"}
+    assert is_finite(reader.ask(OWN[name], **rules, single_call=True)["grammar"])
+    assert not is_finite(reader.ask(OWN[name], **rules)["grammar"])
 
 
 def test_generic_calls_may_stand_among_text(judge):
