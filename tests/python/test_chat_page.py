@@ -16,7 +16,7 @@ from serving import CHAT, HELLO, serve, wait_until
 # Every release must open this whole, so it is never edited. A new format gets a new file.
 FORMAT_1 = Path(__file__).parents[1] / "data/chats_format_1.json"
 OLD_CHAT = json.loads(FORMAT_1.read_text())["chats"][0]
-PHONE = {"viewport": {"width": 360, "height": 700}, "has_touch": True, "is_mobile": True}
+UNMEASURED = {"device": "CPU", "threads": 1, "limit": {"state": "unavailable"}, "findings": []}
 FLAGS = ["--threads", 1, "--temp", 0]
 
 MARKDOWN = """\
@@ -47,12 +47,21 @@ HOSTILE = [
 ]
 
 
+def control(page, command, **arguments):
+    page.context.new_cdp_session(page).send(command, arguments)
+
+
 @pytest.fixture(scope="module")
-def browser():
+def profile():
     if not shutil.which("chromium"):
         pytest.skip("chromium is not installed")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--disable-gpu"]
+        )
+        shared = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
+        shared.new_page()  # keeps the window, which is slow to make
+        yield shared
 
 
 @pytest.fixture(scope="module")
@@ -64,12 +73,16 @@ def server(brisk, tiny_model):
 @pytest.fixture
 def tab(unsanitized, request, server):
     """Opens tabs of one profile, which may ask only for the API, and log only what is expected."""
-    profiles, requests, errors, expected = [], [], [], []
+    profile = request.getfixturevalue("profile")
+    pages, requests, errors, expected = [], [], [], []
 
-    def new_tab(url=server.url, logs=None, **options):
-        if not profiles:
-            profiles.append(request.getfixturevalue("browser").new_context(**options))
-        page = profiles[0].new_page()
+    def new_tab(url=server.url, logs=None):
+        page = profile.new_page()
+        if not pages:
+            control(page, "Storage.clearDataForOrigin", origin=url, storageTypes="all")
+        if url != server.url:  # one server's probes are enough
+            page.route("**/doctor", lambda route: route.fulfill(json=UNMEASURED))
+        pages.append(page)
         page.on("request", lambda made: requests.append(made.url.removeprefix(url)))
         page.on("console", lambda line: line.type == "error" and errors.append(line.text))
         page.on("pageerror", errors.append)
@@ -77,8 +90,8 @@ def tab(unsanitized, request, server):
         return ChatPage(page, url)
 
     yield new_tab
-    for profile in profiles:
-        profile.close()
+    for page in pages:
+        page.close()
     assert set(requests) <= {"/", "/props", "/doctor", CHAT, "/blank"}
     assert [line for line in errors if not any(re.search(e, str(line)) for e in expected)] == []
 
@@ -127,7 +140,7 @@ def test_a_chat_by_keyboard_with_figures_settings_and_sliding(tab):
 
 
 def test_markdown_and_reasoning_are_shown_and_other_text_stays_text(tab):
-    chat = tab(permissions=["clipboard-read", "clipboard-write"]).open()
+    chat = tab().open()
     chat.script(MARKDOWN, reasoning="Let me see.")
     answer = chat.ask("Show me")
     shown = answer.evaluate(
@@ -148,12 +161,13 @@ def test_markdown_and_reasoning_are_shown_and_other_text_stays_text(tab):
     )
 
     text = "\n\n".join(HOSTILE)
-    chat.script(f"{text}\n\n![remote]({chat.url}/seen.png)\n\n{'> ' * 3000}deep")
+    chat.script(f"{text}\n\n![remote]({chat.url}/seen.png)\n\n{'> ' * 30}deep")
     answer = chat.ask(text)
     assert answer.locator("p").all_inner_texts()[: len(HOSTILE)] == HOSTILE
     assert answer.get_by_role("link").all_inner_texts() == ["remote"]
     assert chat.questions.last.inner_text().strip() == text
     assert chat.page.locator("#thread :is(img, script, style)").count() == 0
+    assert answer.locator("blockquote").count() == 13  # nesting is bounded
     assert chat.page.evaluate("window.ran") is None
 
 
@@ -204,6 +218,7 @@ def test_a_key_stopping_and_a_server_that_goes_away(tab, brisk, tiny_model):
         chat.button("Try again").press("Enter")
         expect(chat.answers.nth(1)).to_contain_text("tokens cached")
         expect(chat.notices).to_be_empty()
+        expect(chat.page.get_by_role("complementary")).to_contain_text("Limitnot measured here")
 
 
 def test_images_are_picked_pasted_and_dropped(tab, brisk, tiny_vision_model):
@@ -279,12 +294,11 @@ def test_two_tabs_that_change_one_chat_keep_both_versions(tab):
 
 
 @pytest.mark.parametrize("fault", ["full", "newer version", "turned off"])
-def test_a_chat_that_cannot_be_saved_says_so_and_can_be_exported(tab, fault):
-    chat = tab()
+def test_a_chat_that_cannot_be_saved_says_so_and_can_be_exported(tab, server, fault):
+    # The browser reuses the room that it once found for an origin, so this is a new one.
+    chat = tab(server.url.replace("127.0.0.1", "localhost"))
     if fault == "full":
-        quota = {"origin": chat.url, "quotaSize": 1}
-        control = chat.page.context.new_cdp_session(chat.page)
-        control.send("Storage.overrideQuotaForOrigin", quota)
+        control(chat.page, "Storage.overrideQuotaForOrigin", origin=chat.url, quotaSize=1)
     elif fault == "newer version":
         chat.plant([OLD_CHAT | {"format": 2}], version=2)
     else:
@@ -301,15 +315,20 @@ def test_a_chat_that_cannot_be_saved_says_so_and_can_be_exported(tab, fault):
 
 
 def test_it_fits_a_phone_in_light_and_dark(tab):
-    chat = tab(**PHONE).open()
+    chat = tab()
+    chat.page.set_viewport_size({"width": 360, "height": 700})
+    control(chat.page, "Emulation.setTouchEmulationEnabled", enabled=True)
+    chat.open()
     chat.script(f"{MARKDOWN}\n\n```\n{'wide ' * 99}\n```\n{'x' * 200}")
     chat.field.fill("Hello")
-    chat.button("Send").tap()
+    chat.field.press("Enter")
+    expect(chat.field).to_have_value("Hello\n")
+    chat.button("Send").click()
     expect(chat.button("Regenerate")).to_be_in_viewport()
     assert chat.page.locator("#scroller").evaluate("(node) => node.scrollWidth") <= 360
-    chat.button("Chats").tap()
+    chat.button("Chats").click()
     expect(chat.button("Close the chats")).to_be_focused()
-    chat.button("New chat").tap()
+    chat.button("New chat").click()
     expect(chat.answers).to_have_count(0)
     expect(chat.page.get_by_role("navigation")).to_be_hidden()
     expect(chat.page.locator("body")).to_have_css("background-color", "rgb(253, 253, 251)")

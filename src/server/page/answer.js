@@ -56,6 +56,7 @@ function takeChunk(answer, chunk) {
 }
 
 async function streamAnswer({ chat: asked, answer, stopper }, messages) {
+  if (!server.isReady) await connect(); // it may be back, and with another model
   const images = messages.flatMap((message) => message.images ?? []);
   answer.figures = { device: server.doctor?.device, unseenImages: canSee() ? 0 : images.length };
   const start = performance.now();

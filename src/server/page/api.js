@@ -61,7 +61,7 @@ let nextAttempt = 0;
 function askForKey() {
   byId("key-help").textContent = server.key
     ? "The server did not accept that key."
-    : "It is the one that brisk was started with, as --api-key.";
+    : "The one given to brisk with --api-key.";
   if (!byId("key-dialog").open) byId("key-dialog").showModal();
   byId("key").select();
 }
