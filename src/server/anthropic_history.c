@@ -74,7 +74,7 @@ static bool read_tool_use(history *self, const field *block) {
     field id = field_member(block, "id"), name = field_member(block, "name");
     field input = field_member(block, "input");
     const char *name_text = "";
-    return field_require(&name) && field_string(name, &name_text) &&
+    return field_require(&id) && field_require(&name) && field_string(name, &name_text) &&
            history_add_call(self, &id, name_text, &input);
 }
 

@@ -10,20 +10,20 @@ static bool keep_reasoning(history *self, brisk_error *error) {
     return kept;
 }
 
-static bool start_message(history *self, const char *role, brisk_error *error) {
+bool history_start(history *self, const char *role, brisk_error *error) {
     self->role = role;
     self->after_text = false;
     return keep_reasoning(self, error) && brisk_chat_add(self->chat, role, "", 0, error);
 }
 
 bool history_speak(history *self, const char *role, brisk_error *error) {
-    return (self->role && strcmp(self->role, role) == 0) || start_message(self, role, error);
+    return (self->role && strcmp(self->role, role) == 0) || history_start(self, role, error);
 }
 
 bool history_answer_call(history *self, const field *call_id) {
     const char *id = "";
     return field_require(call_id) && field_string(*call_id, &id) &&
-           start_message(self, "tool", call_id->error) &&
+           history_start(self, "tool", call_id->error) &&
            brisk_chat_annotate(self->chat, "tool_call_id", id, call_id->error);
 }
 
@@ -88,8 +88,8 @@ static bool read_arguments(const field *arguments, buffer *out) {
 bool history_add_call(history *self, const field *id, const char *name, const field *arguments) {
     const char *id_text = "";
     buffer json = {0};
-    bool added = read_arguments(arguments, &json) && field_require(id) &&
-                 field_string(*id, &id_text) && history_speak(self, "assistant", id->error) &&
+    bool added = read_arguments(arguments, &json) && field_string(*id, &id_text) &&
+                 history_speak(self, "assistant", id->error) &&
                  brisk_chat_add_tool_call(self->chat, id_text, name, json.data, id->error);
     buffer_free(&json);
     return added;

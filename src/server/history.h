@@ -1,5 +1,4 @@
-// Building a chat's messages from a flat run of blocks or items, as Anthropic's API and OpenAI's
-// Responses give them.
+// Building a chat's messages from any dialect's parts, blocks or items.
 #pragma once
 
 #include "server/image_source.h"
@@ -13,8 +12,9 @@ typedef struct history {
     buffer reasoning; // of the last message
 } history;
 
-// Starts a message unless the last has this role, since many templates want roles to alternate.
 // The role must outlive the history.
+bool history_start(history *self, const char *role, brisk_error *error);
+// Starts a message unless the last has this role, since many templates want roles to alternate.
 bool history_speak(history *self, const char *role, brisk_error *error);
 // Starts the message that answers a call.
 bool history_answer_call(history *self, const field *call_id);

@@ -1,107 +1,79 @@
 // Reading a conversation in OpenAI's form.
 #include "server/openai_messages.h"
 
-#include "server/image_source.h"
-
-static bool add_text(const field *text, brisk_chat *chat) {
-    return field_require(text) && field_expect(text, json_type_string) &&
-           brisk_chat_add_text(chat, json_object_get_string(text->value), field_length(text),
-                               text->error);
-}
+#include "server/history.h"
 
 // `detail` is ignored, since the model decides how an image is scaled.
-static bool add_image(const field *part, image_fetcher *fetcher, brisk_chat *chat) {
-    field given = field_member(part, "image_url"), url = field_member(&given, "url");
-    return image_source_add(field_is(&given, json_type_object) ? &url : &given, fetcher, chat);
-}
-
-// A line break goes between two texts. What surrounds an image is up to the chat template.
-static bool read_part(const field *part, bool *after_text, image_fetcher *fetcher,
-                      brisk_chat *chat) {
+static bool read_part(const field *part, history *out) {
     if (!field_is(part, json_type_object))
         return field_fail(part, "must be an object such as {\"type\": \"text\", \"text\": ...}");
-    field type = field_member(part, "type");
-    const char *name = field_member(part, "image_url").value ? "image_url" : "text";
+    field type = field_member(part, "type"), image = field_member(part, "image_url");
+    const char *name = image.value ? "image_url" : "text";
     if (!field_string(type, &name))
         return false;
-    bool needs_break = *after_text;
-    *after_text = strcmp(name, "image_url") != 0;
-    if (!*after_text)
-        return add_image(part, fetcher, chat);
+    field url = field_member(&image, "url"), text = field_member(part, name);
+    if (strcmp(name, "image_url") == 0)
+        return history_add_image(out, field_is(&image, json_type_object) ? &url : &image);
     if (strcmp(name, "text") != 0 && strcmp(name, "refusal") != 0)
         return field_fail(&type, "is '%.40s', but must be 'text' or 'image_url'", name);
-    field text = field_member(part, name);
-    return (!needs_break || brisk_chat_add_text(chat, "\n", 1, part->error)) &&
-           add_text(&text, chat);
+    return history_add_text(out, &text);
 }
 
-static bool read_content(const field *content, image_fetcher *fetcher, brisk_chat *chat) {
-    if (field_is(content, json_type_string))
-        return add_text(content, chat);
-    if (content->value && !field_is(content, json_type_array))
-        return field_fail(content, "must be a string or an array of parts");
-    bool after_text = false;
-    for (size_t i = 0; i < field_count(content); i++) {
-        field part = field_item(content, i);
-        if (!read_part(&part, &after_text, fetcher, chat))
+static bool read_content(field content, history *out) {
+    if (field_is(&content, json_type_string))
+        return history_add_text(out, &content);
+    if (content.value && !field_is(&content, json_type_array))
+        return field_fail(&content, "must be a string or an array of parts");
+    for (size_t i = 0; i < field_count(&content); i++) {
+        field part = field_item(&content, i);
+        if (!read_part(&part, out))
             return false;
     }
     return true;
 }
 
-static bool read_tool_call(const field *call, brisk_chat *chat) {
-    field function = field_member(call, "function");
-    field name_field = field_member(&function, "name");
-    field arguments = field_member(&function, "arguments");
-    const char *id = "";
-    const char *name = "";
-    const char *json = "{}";
-    if (!field_expect(call, json_type_object) || !field_expect(&function, json_type_object) ||
-        !field_require(&name_field) || !field_string(name_field, &name) ||
-        !field_string(field_member(call, "id"), &id))
-        return false;
-    if (field_is(&arguments, json_type_object))
-        json = field_json(&arguments);
-    else if (!field_string(arguments, &json))
-        return false;
-    return json &&
-           (brisk_chat_add_tool_call(chat, id, name, json, call->error) || field_blame(call));
+static bool read_tool_call(const field *call, history *out) {
+    field function = field_member(call, "function"), id = field_member(call, "id");
+    field name = field_member(&function, "name"), arguments = field_member(&function, "arguments");
+    const char *name_text = "";
+    if (strcmp(out->role, "assistant") != 0)
+        return field_fail(call, "can only be in an assistant message");
+    return field_expect(call, json_type_object) && field_expect(&function, json_type_object) &&
+           field_require(&name) && field_string(name, &name_text) &&
+           history_add_call(out, &id, name_text, &arguments);
 }
 
-static bool read_tool_calls(field calls, brisk_chat *chat) {
+static bool read_tool_calls(field calls, history *out) {
     if (!field_expect(&calls, json_type_array))
         return false;
     for (size_t i = 0; i < field_count(&calls); i++) {
         field call = field_item(&calls, i);
-        if (!read_tool_call(&call, chat))
+        if (!read_tool_call(&call, out))
             return false;
     }
     return true;
 }
 
-static bool read_annotations(const field *message, brisk_chat *chat) {
-    static const char *const keys[] = {"name", "tool_call_id", "reasoning_content"};
-    for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        field at = field_member(message, keys[i]);
-        const char *value = NULL;
-        if (!field_string(at, &value))
-            return false;
-        if (value && !brisk_chat_annotate(chat, keys[i], value, at.error))
-            return field_blame(&at);
-    }
-    return true;
+static bool read_note(field at, brisk_chat *chat) {
+    const char *value = NULL;
+    return field_string(at, &value) &&
+           (!value || brisk_chat_annotate(chat, at.key, value, at.error) || field_blame(&at));
 }
 
-static bool read_message(const field *message, image_fetcher *fetcher, brisk_chat *chat) {
+static bool read_message(const field *message, history *out) {
     if (!field_is(message, json_type_object))
         return field_fail(message, "must be an object with a role and content");
-    field role = field_member(message, "role");
-    field content = field_member(message, "content");
+    field role = field_member(message, "role"),
+          reasoning = field_member(message, "reasoning_content");
     const char *role_name = "";
     return field_require(&role) && field_string(role, &role_name) &&
-           (brisk_chat_add(chat, role_name, "", 0, role.error) || field_blame(&role)) &&
-           read_content(&content, fetcher, chat) && read_annotations(message, chat) &&
-           read_tool_calls(field_member(message, "tool_calls"), chat);
+           (history_start(out, role_name, role.error) || field_blame(&role)) &&
+           read_content(field_member(message, "content"), out) &&
+           read_note(field_member(message, "name"), out->chat) &&
+           read_note(field_member(message, "tool_call_id"), out->chat) &&
+           (!reasoning.value || !field_equals(&role, "assistant") ||
+            history_add_reasoning(out, &reasoning)) &&
+           read_tool_calls(field_member(message, "tool_calls"), out);
 }
 
 static bool read_messages(field messages, const exchange *call, brisk_chat *chat) {
@@ -109,13 +81,13 @@ static bool read_messages(field messages, const exchange *call, brisk_chat *chat
         return false;
     if (field_count(&messages) == 0)
         return field_fail(&messages, "must hold at least one message");
-    image_fetcher fetcher = {.call = call};
-    for (size_t i = 0; i < field_count(&messages); i++) {
+    history built = {.chat = chat, .fetcher.call = call};
+    bool valid = true;
+    for (size_t i = 0; valid && i < field_count(&messages); i++) {
         field message = field_item(&messages, i);
-        if (!read_message(&message, &fetcher, chat))
-            return false;
+        valid = read_message(&message, &built);
     }
-    return true;
+    return history_end(&built, valid, messages.error);
 }
 
 static bool read_tool(const field *tool, conversation *out) {

@@ -54,8 +54,8 @@ static bool read_reasoning(history *self, const field *item) {
 static bool add_call(history *self, const field *item, const field *arguments) {
     field id = field_member(item, "call_id");
     buffer name = {0};
-    bool added =
-        responses_read_tool_name(item, &name) && history_add_call(self, &id, name.data, arguments);
+    bool added = field_require(&id) && responses_read_tool_name(item, &name) &&
+                 history_add_call(self, &id, name.data, arguments);
     buffer_free(&name);
     return added;
 }

@@ -148,7 +148,7 @@ def test_bad_field_is_named(server, path, body, field):
     status, reply = server.ask(path, body)
     error = reply["error"]
     assert (status, error["code"], error["type"]) == (400, 400, "invalid_request_error")
-    assert f"'{field}'" in error["message"]
+    assert error["message"].startswith(f"{field}: ") or f"'{field}'" in error["message"]
 
 
 def test_tokenize_and_back(server):
