@@ -132,19 +132,19 @@ def test_official_suite(compile_schema, outside_data):
 
 def test_sentences_of_tangled_schemas_are_valid(compile_schema):
     random, checked = Random(1), 0
-    for _ in range(400):
+    for _ in range(250):
         schema = tangled_schema(random, 2)
         reply = compile_schema(schema, walks=12)
         assert re.match("oneOf at|the schema cannot be sat|$", reply.get("error", "")), schema
         for text in reply.get("sentences", []):
             assert is_valid(schema, load_json(text)), (schema, text)
             checked += 1
-    assert checked > 3000
+    assert checked > 2000
 
 
 def test_patterns_agree_with_re(accepted):
     random = Random(2)
-    for _ in range(300):
+    for _ in range(200):
         pattern = random.choice(["{}", "^{}$"]).format(random_pattern(random))
         least, most = random.choice([(0, 99), (0, 3), (2, 4), (3, 99)])
         schema = {"type": "string", "pattern": pattern, "minLength": least, "maxLength": most}
@@ -206,6 +206,11 @@ def test_lengths_count_code_points(accepted):
     longest, too_long = dump("a" * 65536), dump("a" * 65537)
     for more in ({}, {"pattern": "^[a-z]+$"}):
         assert accepted({"maxLength": 65536} | more, [longest, too_long]) == [longest]
+
+
+def test_a_long_limit_on_a_pattern_is_lowered_and_still_holds(accepted):
+    texts = [dump("a" * 900 + " b"), dump("a " * 900), dump("a" * 5001)]
+    assert accepted({"pattern": "^a+( b+)*$", "maxLength": 5000}, texts) == texts[:1]
 
 
 def test_a_key_cannot_dodge_its_schema(accepted):

@@ -4,9 +4,8 @@
 #include <utf8proc.h>
 
 void code_set_add(compiler *c, code_set *set, int32_t first, int32_t last) {
-    code_span *latest = set->count ? &set->items[set->count - 1] : NULL;
-    if (latest && latest->last + 1 == first)
-        latest->last = last;
+    if (set->count && set->items[set->count - 1].last + 1 == first)
+        set->items[set->count - 1].last = last;
     else
         LIST_PUSH(c, *set, (code_span){first, last});
 }

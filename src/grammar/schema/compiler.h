@@ -24,7 +24,8 @@ typedef struct count_range {
 #define LIST_PUSH(c, list, ...)                                                                    \
     do {                                                                                           \
         if ((list).count == (list).capacity)                                                       \
-            (list).items = compiler_grow(c, (list).items, &(list).capacity, sizeof *(list).items); \
+            (list).items = compiler_grow(c, (list).items, &(list).capacity,                        \
+                                         sizeof(__typeof__(*(list).items)));                       \
         (list).items[(list).count] = (__VA_ARGS__);                                                \
         (list).count++;                                                                            \
     } while (0)
