@@ -60,6 +60,8 @@ static const workload workloads[] = {
                 "Wrote the first program, for a machine that was never built.") ", " //
      PERSON("Grace Brewster Hopper", "85", "grace.hopper@navy.example.com", "1906-12-09",
             "amazing_grace06", "Kept a moth in her logbook and a nanosecond in her bag.") "]"},
+    {"pattern with maxLength", "{\"type\": \"string\", \"pattern\": \"storm\", \"maxLength\": 360}",
+     "\"" PROSE "\""},
     {"recursive",
      "{\"type\": \"object\", \"properties\": {\"name\": {\"type\": \"string\"}, "
      "\"size\": {\"type\": \"number\"}, \"children\": {\"type\": \"array\", \"items\": "

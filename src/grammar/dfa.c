@@ -56,48 +56,92 @@ state_id dfa_work_out(dfa *self, state_id from, uint8_t byte) {
 
 // ---- Whole kinds of character ----
 
-static state_id agreed(state_id so_far, state_id another) {
-    return so_far == UNKNOWN_STATE || so_far == another ? another : MIXED_STATES;
+enum { FEW_STATES = 32 };
+
+// Where some texts lead.
+typedef struct outcomes {
+    state_id states[FEW_STATES];
+    int count;
+    bool has_dead;
+    bool overflowed;
+} outcomes;
+
+static void note(outcomes *found, state_id state) {
+    found->has_dead |= state == DEAD_STATE;
+    for (int i = 0; i < found->count; i++)
+        if (found->states[i] == state)
+            return;
+    if (found->count < FEW_STATES)
+        found->states[found->count++] = state;
+    else
+        found->overflowed = true;
 }
 
-static state_id after_form(dfa *self, state_id from, const character_form *form, int at) {
-    if (at == form->length || from == DEAD_STATE)
-        return from;
-    state_id result = UNKNOWN_STATE, previous = UNKNOWN_STATE;
+static bool is_hopeless(const outcomes *found) {
+    return found->overflowed || (found->has_dead && found->count > 1);
+}
+
+static void follow_form(dfa *self, state_id from, const character_form *form, int at,
+                        outcomes *found) {
+    if (at == form->length || from == DEAD_STATE) {
+        note(found, from);
+        return;
+    }
+    state_id previous = UNKNOWN_STATE;
     for (int byte = form->ranges[at][0]; byte <= form->ranges[at][1]; byte++) {
         state_id next = dfa_next(self, from, byte);
         if (next == previous)
             continue;
         previous = next;
-        result = agreed(result, after_form(self, next, form, at + 1));
-        if (result == MIXED_STATES)
-            break;
+        follow_form(self, next, form, at + 1, found);
+        if (is_hopeless(found))
+            return;
     }
-    return result;
 }
 
-static state_id after_kind(dfa *self, state_id from, character_kind kind) {
-    state_id result = self->states[from].after_kind[kind];
-    if (result != UNKNOWN_STATE)
-        return result;
-    for (size_t form = 0; form < CHARACTER_FORM_COUNT && result != MIXED_STATES; form++)
+static void follow_forms(dfa *self, state_id from, character_kind kind, outcomes *found) {
+    for (size_t form = 0; form < CHARACTER_FORM_COUNT && !is_hopeless(found); form++)
         if (CHARACTER_FORMS[form].kind == kind)
-            result = agreed(result, after_form(self, from, &CHARACTER_FORMS[form], 0));
-    self->states[from].after_kind[kind] = result;
-    return result;
+            follow_form(self, from, &CHARACTER_FORMS[form], 0, found);
+}
+
+// A kind mostly leads to one state, which is remembered.
+static void follow_kind(dfa *self, state_id from, character_kind kind, outcomes *found) {
+    if (self->states[from].after_kind[kind] == UNKNOWN_STATE) {
+        outcomes own = {0};
+        follow_forms(self, from, kind, &own);
+        self->states[from].after_kind[kind] = own.count == 1 ? own.states[0] : MIXED_STATES;
+    }
+    if (self->states[from].after_kind[kind] == MIXED_STATES)
+        follow_forms(self, from, kind, found);
+    else
+        note(found, self->states[from].after_kind[kind]);
+}
+
+static int find_reach(dfa *self, state_id from, unsigned kinds) {
+    outcomes reached = {{from}, 1};
+    for (int length = 0; length < PLAIN_MAX_CHARACTERS; length++) {
+        outcomes next = {0};
+        for (int i = 0; i < reached.count; i++)
+            for (int kind = 0; kind < KIND_COUNT && !is_hopeless(&next); kind++)
+                if (kinds >> kind & 1)
+                    follow_kind(self, reached.states[i], kind, &next);
+        if (is_hopeless(&next))
+            return NO_PLAIN_REACH;
+        if (next.has_dead)
+            return length;
+        if (memcmp(next.states, reached.states, sizeof next.states) == 0)
+            break;
+        reached = next;
+    }
+    return PLAIN_MAX_CHARACTERS;
 }
 
 int dfa_plain_reach(dfa *self, state_id from, unsigned kinds) {
-    for (int length = 0; length < PLAIN_MAX_CHARACTERS; length++) {
-        state_id next = UNKNOWN_STATE;
-        for (int kind = 0; kind < KIND_COUNT && next != MIXED_STATES; kind++)
-            if (kinds >> kind & 1)
-                next = agreed(next, after_kind(self, from, kind));
-        if (next < FIRST_STATE)
-            return next == DEAD_STATE ? length : -1;
-        if (next == from)
-            break;
-        from = next;
+    enum { OFFSET = 1 - NO_PLAIN_REACH }; // leaves 0 for not known
+    if (self->states[from].reaches[kinds] == 0) {
+        int reach = find_reach(self, from, kinds);
+        self->states[from].reaches[kinds] = reach + OFFSET;
     }
-    return PLAIN_MAX_CHARACTERS;
+    return self->states[from].reaches[kinds] - OFFSET;
 }

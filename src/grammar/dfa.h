@@ -7,10 +7,12 @@
 typedef uint16_t state_id;
 // After a fault in the store, what was not known leads to DEAD_STATE.
 enum { UNKNOWN_STATE, DEAD_STATE, MIXED_STATES, FIRST_STATE };
+enum { NO_PLAIN_REACH = -1 };
 
 typedef struct dfa_state {
     state_id next[256];
-    state_id after_kind[KIND_COUNT]; // after any character of that kind
+    state_id after_kind[KIND_COUNT];  // after any character of that kind
+    uint8_t reaches[1 << KIND_COUNT]; // as dfa_plain_reach remembers them
     stack_set set;
     bool drops_space;
     uint64_t *mask; // its user's, freed with it; or NULL
@@ -38,5 +40,5 @@ static inline state_id dfa_next(dfa *self, state_id from, uint8_t byte) {
 }
 
 // The length up to which all text of these kinds of character can follow, if no longer such text
-// can or it is PLAIN_MAX_CHARACTERS. Where it is not so simple, -1.
+// can or it is PLAIN_MAX_CHARACTERS. Where it is not so simple, NO_PLAIN_REACH.
 int dfa_plain_reach(dfa *self, state_id from, unsigned kinds);

@@ -62,8 +62,9 @@ static void walk_children(const trie_walk *walk, uint32_t parent, state_id state
         if (next == DEAD_STATE)
             continue;
         bool may_settle = node->end - at >= LARGE_SUBTREE && node->byte < 0x80 && walk->later_kinds;
-        int reach = may_settle ? dfa_plain_reach(walk->machine, next, walk->later_kinds) : -1;
-        if (reach >= 0) {
+        int reach =
+            may_settle ? dfa_plain_reach(walk->machine, next, walk->later_kinds) : NO_PLAIN_REACH;
+        if (reach != NO_PLAIN_REACH) {
             allow_subtree(walk, node, characters + 1 + reach);
             continue;
         }
@@ -77,11 +78,12 @@ static void walk_children(const trie_walk *walk, uint32_t parent, state_id state
 static void allow_group(mask_cache *self, const token_group *group, state_id state,
                         uint64_t *restrict mask) {
     const token_index *index = self->index;
-    int reach = group->kinds ? dfa_plain_reach(&self->machine, state, group->kinds) : -1;
+    int reach =
+        group->kinds ? dfa_plain_reach(&self->machine, state, group->kinds) : NO_PLAIN_REACH;
     if (reach > 0)
         for (size_t word = 0; word < index->words; word++)
             mask[word] |= group->members[word] & index->no_longer_than[reach][word];
-    else if (reach < 0)
+    else if (reach == NO_PLAIN_REACH)
         walk_children(&(trie_walk){&self->machine, index, group->later_kinds, mask}, group->root,
                       state, 0);
 }

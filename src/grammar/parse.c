@@ -261,8 +261,9 @@ static bool read_rule(parser *self) {
     }
     self->draft.rules[self->rule].line = self->line;
     skip_space(self, false);
-    if (!take(self, ':') || !take(self, ':') || !take(self, '='))
-        return fail(self, "expected ::=");
+    for (const char *mark = "::="; *mark; mark++)
+        if (!take(self, *mark))
+            return fail(self, "expected ::=");
     piece body;
     if (!read_alternatives(self, &body))
         return false;

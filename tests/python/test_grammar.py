@@ -1,4 +1,4 @@
-"""GBNF and its matcher, against Python's re and json, and against enumerating sentences."""
+"""GBNF and its matcher, against Python's re and against enumerating sentences."""
 
 import itertools
 import json
@@ -141,7 +141,7 @@ def test_right_recursion_does_not_deepen_but_nesting_is_bounded(judge, run):
     assert "4096 rules deep" in run(nested, ["(" * 5000]).stderr
 
 
-def test_ambiguity_does_not_multiply(judge, run):
+def test_ambiguity_does_not_multiply(judge):
     alike = 'root ::= "{" root "a}" | "{" root "b}" | "{" root "a"? "}" | "0"'
     assert judge(alike, "{" * 500 + "0" + "a}b}" * 250) == ["accept"]
     levels = "".join(f'r{i} ::= r{i + 1} "+" r{i} | r{i + 1}\n' for i in range(40))

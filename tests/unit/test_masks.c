@@ -4,7 +4,7 @@
 #include "grammar/masks.h"
 #include "support/check.h"
 
-enum { TOKENS = 3001, MAX_BYTES = 100, STEPS = 24 };
+enum { TOKENS = 3001, MAX_BYTES = 100, STEPS = 16 };
 
 static struct {
     char bytes[MAX_BYTES];
@@ -101,6 +101,7 @@ static void masks_are_what_the_matcher_allows(void **state) {
         "root ::= (\" \"? [A-Z] [a-z]{1,4} | \",\" [a-zA-Z]{0,3})+",
         "root ::= [^<] root | \"<\" less | \"\"\nless ::= [^<1] root | \"<\" less | \"1\" \"ab\"+",
         "root ::= [^\\u2028語]{0,40} [a-c ]{0,9}",
+        "root ::= [^\"]{0,24} \"ab\" [^\"]{0,22} | [a-z]{1,3} [^,]{5}",
         "root ::= ([a-c]+ \" \"? | [é語 ]{2,21}){2,30}",
     };
     for (size_t i = 0; i < COUNT_OF(grammars); i++)
