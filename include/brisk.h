@@ -259,6 +259,7 @@ typedef struct brisk_request {
     // Control tokens, by their spelling, that are to be text like any other.
     const char *const *shown_tokens;
     size_t shown_token_count;
+    bool ignore_stop; // `stop`, and a named chat format's stop strings; json_schema implies it
 } brisk_request;
 
 // Fills in the model's own sampling defaults.

@@ -116,10 +116,14 @@ static bool check_stops(const brisk_request *given, brisk_error *error) {
     return true;
 }
 
-static bool add_format_stops(const request_rules *rules, checked_request *out, brisk_error *error) {
+static bool settle_stops(const request_rules *rules, checked_request *out, brisk_error *error) {
     brisk_request *given = &out->given;
     size_t count;
     const char *const *added = chat_template_stops(rules->loaded->chat, &count);
+    if (given->ignore_stop || given->json_schema) {
+        given->stop_count = 0;
+        return true;
+    }
     if (!given->chat || given->ignore_eos || count == 0)
         return true;
     out->stops = calloc(given->stop_count + count, sizeof *out->stops);
@@ -223,8 +227,6 @@ static bool take_form(const request_rules *rules, checked_request *out, brisk_er
         return true;
     if (given->grammar && given->json_schema)
         return error_field(error, "grammar", "give a grammar or a json_schema, but not both");
-    if (given->json_schema)
-        given->stop_count = 0; // one would cut the value short
     grammar_source source = {given->grammar ? given->grammar : given->json_schema, !given->grammar,
                              out->cache_root};
     out->form = grammar_store_take(rules->grammars, source, error);
@@ -269,7 +271,7 @@ bool request_check(const request_rules *rules, const brisk_request *given, check
     *out = (checked_request){.given = request_defaults(rules)};
     return sized_read(&out->given, sizeof out->given, given, "brisk_request", error) &&
            check_numbers(&out->given, error) && check_stops(&out->given, error) &&
-           add_format_stops(rules, out, error) && check_biases(rules, &out->given, error) &&
+           settle_stops(rules, out, error) && check_biases(rules, &out->given, error) &&
            take_sampling(rules, out, error) && take_salt(out, error) &&
            take_shown_tokens(rules, out, error) && take_form(rules, out, error) &&
            take_prompt(rules, out, error);

@@ -162,7 +162,7 @@ static bool follow_form(const reply_form *form, bool must_be_whole, brisk_reques
         return error_field(error, "grammar",
                            "'grammar' cannot go with a schema, a strict tool or a required call");
     request->grammar = reply_form_grammar(form);
-    request->stop_count = must_be_whole ? 0 : request->stop_count;
+    request->ignore_stop = must_be_whole;
     return true;
 }
 

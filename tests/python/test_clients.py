@@ -141,6 +141,12 @@ def test_pydantic_models_and_json_objects(server):
     assert server.post(COMPLETIONS, prompt="Hi", **saying(" ok"))["choices"][0]["text"] == " ok"
 
 
+def test_a_chat_formats_stop_string_does_not_cut_json(brisk, tiny_model):
+    with serve(brisk, tiny_model, "--chat_format", "vicuna") as server:
+        reply = complete(server, False, extra_body={"json_schema": {"const": "a</s>b"}})
+    assert json.loads(reply.choices[0].message.content) == "a</s>b"
+
+
 def test_what_cannot_be_enforced_is_refused_or_named(server):
     tags = {"type": "array", "items": {"type": "boolean"}, "maxItems": 2, "uniqueItems": True}
     schema = {"type": "object", "properties": {"tags": tags}}
