@@ -5,8 +5,8 @@
 #include "base/terminal.h"
 #include "cli/commands.h"
 #include "cli/console.h"
-#include "cli/conversation.h"
 #include "cli/editor.h"
+#include "cli/talk.h"
 
 enum { PIPE_WAIT_SECONDS = 3 };
 
@@ -62,27 +62,27 @@ static char *unwrap_path(char *text) {
     return text + quoted;
 }
 
-static bool attach_typed(conversation *history, char *typed, brisk_error *error) {
+static bool attach_typed(talk *history, char *typed, brisk_error *error) {
     const char *path = unwrap_path(typed);
     if (!*path)
         return error_field(error, "", "name a file: /image FILE");
-    if (!conversation_attach(history, path, error))
+    if (!talk_attach(history, path, error))
         return false;
     log_info("%s goes with the next question", path);
     return true;
 }
 
-static bool obey(conversation *history, buffer *message, brisk_error *error) {
+static bool obey(talk *history, buffer *message, brisk_error *error) {
     size_t word_length = strcspn(message->data, " ");
     if (word_length == strlen("/image") && strncmp(message->data, "/image", word_length) == 0)
         return attach_typed(history, message->data + word_length, error);
     if (strcmp(message->data, "/clear") != 0)
-        return conversation_ask(history, message->data, message->length, error);
-    conversation_clear(history);
+        return talk_ask(history, message->data, message->length, error);
+    talk_clear(history);
     return true;
 }
 
-static void chat(conversation *history, editor *input) {
+static void chat(talk *history, editor *input) {
     log_info("Ctrl-C stops an answer, /clear starts again, Ctrl-D quits");
     buffer message = {0};
     while (editor_read(input, &message) && !message.failed) {
@@ -100,10 +100,10 @@ static void chat(conversation *history, editor *input) {
 }
 
 // The images come first, so that a mistyped name does not cost a download.
-static bool prepare(conversation *history, brisk_error *error) {
+static bool prepare(talk *history, brisk_error *error) {
     const settings *given = history->given;
     for (int i = 0; i < given->images.count; i++)
-        if (!conversation_attach(history, given->images.items[i], error))
+        if (!talk_attach(history, given->images.items[i], error))
             return false;
     history->engine = brisk_engine_open(given->model, &given->engine, error);
     return history->engine != NULL;
@@ -112,16 +112,16 @@ static bool prepare(conversation *history, brisk_error *error) {
 // Chats if there is an editor, and otherwise answers the question.
 static bool converse(const settings *given, editor *input, const buffer *question,
                      brisk_error *error) {
-    conversation history = {.given = given};
+    talk history = {.given = given};
     if (!prepare(&history, error)) {
-        conversation_clear(&history);
+        talk_clear(&history);
         return false;
     }
     interrupt_catch(false);
     if (input)
         chat(&history, input);
-    bool answered = input || conversation_ask(&history, question->data, question->length, error);
-    conversation_clear(&history);
+    bool answered = input || talk_ask(&history, question->data, question->length, error);
+    talk_clear(&history);
     brisk_engine_close(history.engine);
     return answered;
 }

@@ -147,5 +147,5 @@ bool anthropic_read_history(const exchange *call, const field *body, brisk_chat 
     history self = {.chat = chat, .fetcher.call = call};
     bool valid = read_system(&self, field_member(body, "system")) &&
                  read_messages(&self, field_member(body, "messages"));
-    return history_end(&self, valid, body->error);
+    return history_finish(&self, valid, body->error);
 }

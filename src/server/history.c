@@ -95,7 +95,7 @@ bool history_add_call(history *self, const field *id, const char *name, const fi
     return added;
 }
 
-bool history_end(history *self, bool valid, brisk_error *error) {
+bool history_finish(history *self, bool valid, brisk_error *error) {
     valid = valid && keep_reasoning(self, error);
     buffer_free(&self->reasoning);
     return valid;

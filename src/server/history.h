@@ -28,4 +28,4 @@ bool history_add_reasoning(history *self, const field *text);
 bool history_add_call(history *self, const field *id, const char *name, const field *arguments);
 
 // Completes the last message if all is `valid` so far, and frees what the history holds.
-bool history_end(history *self, bool valid, brisk_error *error);
+bool history_finish(history *self, bool valid, brisk_error *error);

@@ -87,7 +87,7 @@ static bool read_messages(field messages, const exchange *call, brisk_chat *chat
         field message = field_item(&messages, i);
         valid = read_message(&message, &built);
     }
-    return history_end(&built, valid, messages.error);
+    return history_finish(&built, valid, messages.error);
 }
 
 static bool read_tool(const field *tool, conversation *out) {

@@ -138,5 +138,5 @@ bool responses_read_history(const exchange *call, const field *body, brisk_chat 
     history self = {.chat = chat, .fetcher.call = call};
     bool valid = read_instructions(&self, field_member(body, "instructions")) &&
                  read_input(&self, field_member(body, "input"));
-    return history_end(&self, valid, body->error);
+    return history_finish(&self, valid, body->error);
 }

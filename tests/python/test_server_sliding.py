@@ -159,7 +159,8 @@ def test_official_client_streams_the_counts(server, fresh, include_usage):
 def test_tool_calls_stay_with_their_results(brisk, tmp_path):
     template = (
         "{{ tools | tojson }}{% set seen = namespace(calls=[]) %}{% for m in messages %}"
-        "{% for call in m.tool_calls %}{% set seen.calls = seen.calls + [call.id] %}{% endfor %}"
+        "{% for call in m.tool_calls %}{% set seen.calls = seen.calls + [call.id] %}"
+        "<tool_call>\n{{ call.function | tojson }}\n</tool_call>{% endfor %}"
         "{% if m.tool_call_id and m.tool_call_id not in seen.calls %}"
         "{{ raise_exception('a result without its call') }}{% endif %}{% endfor %}"
     ) + CHATML.replace("message.content", "message.content or ''")

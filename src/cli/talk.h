@@ -13,7 +13,7 @@ typedef struct turn {
 } turn;
 
 // Set engine and given, and leave the rest zero.
-typedef struct conversation {
+typedef struct talk {
     brisk_engine *engine;
     const settings *given;
     turn *turns;
@@ -21,12 +21,12 @@ typedef struct conversation {
     size_t turn_capacity;
     turn next; // only its images, until it is asked
     int times_cleared;
-} conversation;
+} talk;
 
 // Reads an image for the next question.
-bool conversation_attach(conversation *history, const char *path, brisk_error *error);
+bool talk_attach(talk *history, const char *path, brisk_error *error);
 // Prints the answer as it comes, dropping the oldest turns if it needs the room. An interrupt ends
 // the answer with BRISK_CANCELLED, and the part that was printed stays in the history.
-bool conversation_ask(conversation *history, const char *text, size_t length, brisk_error *error);
+bool talk_ask(talk *history, const char *text, size_t length, brisk_error *error);
 // Forgets every turn and frees their memory.
-void conversation_clear(conversation *history);
+void talk_clear(talk *history);

@@ -1,5 +1,5 @@
 // Sending a terminal chat to the engine, and printing its answers.
-#include "cli/conversation.h"
+#include "cli/talk.h"
 
 #include <stdlib.h>
 
@@ -18,7 +18,7 @@ static void turn_free(turn *entry) {
 }
 
 // The engine never goes back to a turn that it has dropped, so neither need the history.
-static void forget_dropped(conversation *history, size_t count) {
+static void forget_dropped(talk *history, size_t count) {
     if (count == 0)
         return;
     for (size_t i = 0; i < count; i++)
@@ -37,8 +37,7 @@ static bool add_question(brisk_chat *chat, const turn *entry, brisk_error *error
     return brisk_chat_add_text(chat, entry->question.data, entry->question.length, error);
 }
 
-static bool fill_chat(const conversation *history, const turn *next, brisk_chat *chat,
-                      brisk_error *error) {
+static bool fill_chat(const talk *history, const turn *next, brisk_chat *chat, brisk_error *error) {
     const char *system = history->given->system;
     if (system && !brisk_chat_add(chat, "system", system, strlen(system), error))
         return false;
@@ -51,7 +50,7 @@ static bool fill_chat(const conversation *history, const turn *next, brisk_chat 
     return add_question(chat, next, error);
 }
 
-static brisk_stream *submit(const conversation *history, const turn *next, brisk_error *error) {
+static brisk_stream *submit(const talk *history, const turn *next, brisk_error *error) {
     brisk_chat *chat = brisk_chat_new();
     if (!chat) {
         error_no_memory(error);
@@ -88,8 +87,7 @@ static const brisk_event *print_answer(brisk_stream *stream, buffer *answer, bri
     }
 }
 
-static bool answer_turn(conversation *history, brisk_stream *stream, turn *next,
-                        brisk_error *error) {
+static bool answer_turn(talk *history, brisk_stream *stream, turn *next, brisk_error *error) {
     brisk_finish finish = BRISK_FINISH_NONE;
     const brisk_event *last = print_answer(stream, &next->answer, &finish);
     if (next->answer.length == 0 || next->answer.data[next->answer.length - 1] != '\n')
@@ -114,7 +112,7 @@ static bool answer_turn(conversation *history, brisk_stream *stream, turn *next,
     return true;
 }
 
-bool conversation_attach(conversation *history, const char *path, brisk_error *error) {
+bool talk_attach(talk *history, const char *path, brisk_error *error) {
     turn *next = &history->next;
     if (!ARRAY_RESERVE(next->images, next->image_capacity, next->image_count + 1))
         return error_no_memory(error);
@@ -126,7 +124,7 @@ bool conversation_attach(conversation *history, const char *path, brisk_error *e
     return true;
 }
 
-bool conversation_ask(conversation *history, const char *text, size_t length, brisk_error *error) {
+bool talk_ask(talk *history, const char *text, size_t length, brisk_error *error) {
     if (!ARRAY_RESERVE(history->turns, history->turn_capacity, history->turn_count + 1))
         return error_no_memory(error);
     turn next = history->next;
@@ -147,12 +145,12 @@ bool conversation_ask(conversation *history, const char *text, size_t length, br
     return answered;
 }
 
-void conversation_clear(conversation *history) {
+void talk_clear(talk *history) {
     for (size_t i = 0; i < history->turn_count; i++)
         turn_free(&history->turns[i]);
     turn_free(&history->next);
     free(history->turns);
-    *history = (conversation){.engine = history->engine,
-                              .given = history->given,
-                              .times_cleared = history->times_cleared + 1};
+    *history = (talk){.engine = history->engine,
+                      .given = history->given,
+                      .times_cleared = history->times_cleared + 1};
 }
