@@ -16,7 +16,8 @@ include(${root}/cmake/kernels.cmake)
 add_executable(check_kernels ${core_sources})
 target_include_directories(check_kernels PRIVATE ${root}/include ${root}/src ${root}/tests)
 target_compile_definitions(check_kernels PRIVATE _GNU_SOURCE)
-target_compile_options(check_kernels PRIVATE -O2 -ffp-contract=off -Wall -Wextra -Werror)
+target_compile_options(check_kernels PRIVATE -O2 -ffp-contract=off -Wall -Wextra -Werror
+                       -Wno-missing-field-initializers)
 target_link_libraries(check_kernels PRIVATE m)
 
 if(CMAKE_CROSSCOMPILING)
