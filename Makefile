@@ -21,7 +21,10 @@ CONFIGURE_CHECKER = cmake -S tests/kernels -G Ninja -DCMAKE_C_COMPILER=clang
 CONFIGURE_SIMDE = $(CONFIGURE_CHECKER) -B $(BUILD)-simde
 CONFIGURE_ARM = $(CONFIGURE_CHECKER) -B $(BUILD)-arm -DCMAKE_SYSTEM_NAME=Linux \
                 -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_C_COMPILER_TARGET=aarch64-linux-gnu
-TIDY = clang-tidy --quiet --extra-arg=-fno-caret-diagnostics
+# How far the analyser follows each function. Its own default, 225000, takes three times as long.
+TIDY_NODES := 30000
+TIDY = clang-tidy --quiet $(addprefix --extra-arg=,-fno-caret-diagnostics \
+         -Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES))
 
 .PHONY: all run test test-emulated check-gpu lint format clean
 .NOTPARALLEL:

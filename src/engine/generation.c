@@ -171,11 +171,12 @@ picture *generation_missing_picture(sequence *line) {
     return prompt_pictures_missing(pictures, line->table.length);
 }
 
-void generation_note_encoding(const sequence *line, double started, double seconds, int32_t tiles) {
+void generation_note_encoding(const sequence *line, double started, double seconds,
+                              int32_t tile_count) {
     generation *self = generation_of(line);
     generation_note_step(line, started, seconds);
     self->usage.encode_seconds += seconds;
-    self->usage.encoded_tiles += tiles;
+    self->usage.encoded_tiles += tile_count;
 }
 
 // ---- Events ----

@@ -28,7 +28,8 @@ void generation_note_step(const sequence *line, double started, double seconds);
 // The picture that an unready sequence needs next. With NULL, it is no longer unready.
 picture *generation_missing_picture(sequence *line);
 // Notes work on that picture.
-void generation_note_encoding(const sequence *line, double started, double seconds, int32_t tiles);
+void generation_note_encoding(const sequence *line, double started, double seconds,
+                              int32_t tile_count);
 draft_order generation_draft_order(sequence *line);
 // How a backend may pick the token after so many of the sequence's drafts, and whether more can
 // follow that one.
