@@ -113,6 +113,13 @@ def test_a_cut_off_call_has_an_empty_input(client, streamed):
     assert (reply.stop_reason, [block.input for block in reply.content]) == ("max_tokens", [{}])
 
 
+@both_ways
+@pytest.mark.parametrize(("said", "given"), [(10**24, 10**24), (5.0, 5.0), ("\ud83d", "\ufffd")])
+def test_an_input_keeps_its_values(client, streamed, said, given):
+    reply = ask(client, streamed, tools=[TOOL], extra=script(spoken_call("weather", days=said)))
+    assert repr(reply.content[0].input["days"]) == repr(given)
+
+
 def test_tool_choices(client):
     tools = [TOOL | {"strict": True}, {"type": "web_search_20250305", "name": "web_search"}]
     reply = ask(client, tools=tools, tool_choice={"type": "any", "disable_parallel_tool_use": True})
