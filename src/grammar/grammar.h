@@ -3,6 +3,8 @@
 
 #include "base/error.h"
 
+enum { GRAMMAR_MAX_BYTES = 8 << 20 }; // of GBNF
+
 // Immutable, so any number of threads may share one.
 typedef struct grammar grammar;
 // A place in a grammar, for one thread at a time.

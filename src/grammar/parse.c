@@ -5,7 +5,7 @@
 #include "base/utf8.h"
 #include "grammar/draft.h"
 
-enum { MAX_TEXT_BYTES = 8 << 20, MAX_GROUP_DEPTH = 256, MAX_COUNT = 1000000000, END_OF_TEXT = -1 };
+enum { MAX_GROUP_DEPTH = 256, MAX_COUNT = 1000000000, END_OF_TEXT = -1 };
 
 typedef struct parser {
     const char *at;
@@ -272,9 +272,9 @@ static bool read_rule(parser *self) {
 }
 
 grammar *grammar_parse(const char *text, size_t length, brisk_error *error) {
-    if (length > MAX_TEXT_BYTES) {
+    if (length > GRAMMAR_MAX_BYTES) {
         error_set(error, BRISK_INVALID_ARGUMENT, "a grammar may have at most %d bytes",
-                  MAX_TEXT_BYTES);
+                  GRAMMAR_MAX_BYTES);
         return NULL;
     }
     parser self = {.at = text, .end = text + length, .line = 1, .error = error};

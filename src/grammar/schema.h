@@ -15,6 +15,7 @@ typedef struct schema_job {
     // Otherwise a keyword that cannot be enforced is passed over, and named in `relaxed`.
     bool strict;
     buffer *relaxed; // gets such as "uniqueItems at #/properties/tags", with commas; may be NULL
+    size_t *work;    // counts that of all the schemas of one grammar, to limit it; may be NULL
 } schema_job;
 
 // Appends the rules. A value has no white space around it. Errors are BRISK_INVALID_ARGUMENT, and

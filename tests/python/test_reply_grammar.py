@@ -142,6 +142,10 @@ def test_an_answer_may_follow_reasoning(judge, start, expected):
         ({"type": "string", "minLength": 2}, ["ab", "a long <b>"], ["a"]),
         ({"enum": ["a b", 2]}, ["a b", "2"], ['"a b"', "3"]),
         ({"type": ["integer", "null"], "maximum": 5}, ["5", "None", "null"], ["6", "x"]),
+        ({"type": "string", "enum": ["a", None]}, ["a"], ["null"]),
+        ({"enum": [1, 9], "minimum": 5}, ["9"], ["1"]),
+        ({"anyOf": [{"const": "auto"}, {"type": "integer", "minimum": 5}]}, ["auto", "5"], ["3"]),
+        ({"type": ["string", "integer"]}, ["a", "3"], []),
         ({"type": "boolean"}, ["true", "False"], ["1"]),
         ({"type": "array", "items": {"$ref": "#/$defs/n"}}, ['[{"n": 1}]'], ["[1]"]),
     ],
@@ -157,14 +161,25 @@ def test_xml_values_follow_their_schemas(judge, schema, good, bad):
     [
         (HERMES, {"type": "array", "uniqueItems": True}, "uniqueItems"),
         (XML, {"type": "string", "pattern": "^a+$"}, "pattern"),
+        (XML, {"anyOf": [{"type": "string"}, ANSWER]}, "properties"),
+        (XML, {"$ref": "#/$defs/word", "maxLength": 2}, "maxLength"),
     ],
 )
 def test_what_cannot_be_enforced_is_refused_or_named(reader, source, schema, keyword):
-    refused = reader.ask(source, tools=[tool("odd", {"x": schema}, strict=True)])
+    shared = {"word": {"type": "string"}}
+    refused = reader.ask(source, tools=[tool("odd", {"x": schema}, [], shared, strict=True)])
     assert refused["field"] == "tools"
     assert all(word in refused["error"] for word in ('"odd"', keyword, "#/properties/x"))
-    relaxed = reader.ask(source, tools=[tool("odd", {"x": schema})], choice="required")["relaxed"]
-    assert relaxed == f"{keyword} at #/properties/x in tool odd"
+    loose = reader.ask(source, tools=[tool("odd", {"x": schema}, [], shared)], choice="required")
+    assert loose["relaxed"] == f"{keyword} at #/properties/x in tool odd"
+
+
+@pytest.mark.parametrize(("source", "tools", "keys"), [(XML, 1, 100), (HERMES, 20, 1)])
+def test_a_grammar_stops_growing_at_its_limit(reader, source, tools, keys):
+    words = {"w": {"enum": ["w" * 500_000]}}
+    properties = {f"p{i}": {"$ref": "#/$defs/w"} for i in range(keys)}
+    offered = [tool(f"f{i}", properties, [], words) for i in range(tools)]
+    assert reader.ask(source, tools=offered, choice="required")["field"] == "tools"
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ enum {
     BLOCK_BYTES = 64 << 10,
     MAX_BYTES = 128 << 20,
     MAX_STEPS = 50 * 1000 * 1000, // about a second
+    MAX_SHARED_STEPS = 4 * MAX_STEPS,
     MAX_DEPTH = 1000,
 };
 
@@ -49,6 +50,8 @@ void compiler_spend(compiler *c, size_t steps) {
     c->steps += steps;
     if (c->steps > MAX_STEPS)
         compiler_fail(c, "the schema is too complex: compiling it takes too long");
+    if (c->job->work && (*c->job->work += steps) > MAX_SHARED_STEPS)
+        compiler_fail(c, "the schemas are too complex together: compiling them takes too long");
 }
 
 void compiler_enter(compiler *c) {

@@ -3,10 +3,11 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "grammar/grammar.h"
 #include "grammar/schema/document.h"
 
 // A symbol is this byte, which literals never hold unescaped, and the rule's index.
-enum { SYMBOL_MARK = 1, MAX_GRAMMAR_BYTES = 8 << 20 };
+enum { SYMBOL_MARK = 1 };
 
 typedef struct rule_option {
     schema_rule *owner;
@@ -149,15 +150,14 @@ void rules_write(compiler *c, schema_rule *start, buffer *out) {
     if (!start->can_match)
         compiler_fail(c, "the schema cannot be satisfied: no value fits at %s",
                       document_path(c, find_culprit(c, start)));
-    size_t before = out->length;
     rule_queue reached = {0};
     buffer_append_text(out, c->job->rule);
     write_options(c, start, &reached, out);
     for (size_t i = 0; i < reached.count; i++) {
         write_name(c, reached.items[i], out);
         write_options(c, reached.items[i], &reached, out);
-        if (out->length - before > MAX_GRAMMAR_BYTES)
+        if (out->length > GRAMMAR_MAX_BYTES)
             compiler_fail(c, "the schema is too complex: its grammar is over %d MiB",
-                          MAX_GRAMMAR_BYTES >> 20);
+                          GRAMMAR_MAX_BYTES >> 20);
     }
 }

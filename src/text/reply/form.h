@@ -17,6 +17,7 @@ struct reply_form {
     bool answers_in_json;
     buffer grammar;
     buffer relaxed;
+    size_t schema_work;
     const char *markers[FORM_MAX_MARKERS];
     size_t marker_count;
 };

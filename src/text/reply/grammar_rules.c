@@ -53,14 +53,15 @@ static bool write_arguments(reply_form *form, const tool *called, const char *ru
     buffer keywords = {0};
     bool written = true;
     if (form->calls->body == BODY_XML) {
-        written = write_xml_arguments(called, rule, &form->grammar, &keywords, error);
+        written = write_xml_arguments(form, called, rule, &keywords, error);
     } else if (called->takes_nothing) {
         buffer_printf(&form->grammar, "%s ::= \"{}\"\n", rule);
     } else {
         schema_job job = {.schema = called->parameters,
                           .rule = rule,
                           .strict = called->strict,
-                          .relaxed = &keywords};
+                          .relaxed = &keywords,
+                          .work = &form->schema_work};
         written = schema_write_rules(&job, &form->grammar, error);
     }
     note_relaxed(form, &keywords, called->name);
@@ -134,7 +135,8 @@ static bool write_answer(reply_form *form, const reply_rules *rules, brisk_error
     schema_job job = {.schema = rules->schema,
                       .rule = "answer",
                       .strict = rules->strict_schema,
-                      .relaxed = &keywords};
+                      .relaxed = &keywords,
+                      .work = &form->schema_work};
     bool written = schema_write_rules(&job, &form->grammar, error);
     note_relaxed(form, &keywords, NULL);
     return written || blame(error, "response_format");

@@ -12,5 +12,5 @@ bool write_reply_grammar(reply_form *form, const reply_rules *rules, brisk_error
 #define XML_STRING_RULE "xml-string"
 
 // Defines `rule` as the tool's arguments in XML. `relaxed` is as in a schema_job.
-bool write_xml_arguments(const tool *called, const char *rule, buffer *out, buffer *relaxed,
+bool write_xml_arguments(reply_form *form, const tool *called, const char *rule, buffer *relaxed,
                          brisk_error *error);

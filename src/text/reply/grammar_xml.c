@@ -3,12 +3,14 @@
 #include <json-c/linkhash.h>
 #include <stdio.h>
 
+#include "grammar/grammar.h"
 #include "grammar/schema.h"
 #include "text/reply/grammar_rules.h"
 
 // A string whose length is counted cannot hold '<', as it would have to be told from the closing
 // tag. That is worse than passing over a loose bound, where the tool allows it.
-enum { LOOSE_LENGTH = 1024, MAX_CHOICES = 1024, MAX_DEPTH = 32 };
+enum { LOOSE_LENGTH = 1024, MAX_CHOICES = 4096, MAX_DEPTH = 32 };
+enum { BARE_TYPES = TYPE_STRING | TYPE_BOOLEAN | TYPE_NULL };
 
 #define CLOSING "\"\\n" TAG_PARAMETER_END "\""
 
@@ -18,6 +20,11 @@ typedef struct xml_job {
     const char *key; // of the argument in hand; NULL before the first
     buffer line;     // the rule's definition, which is written after those that it needs
     size_t choice_count;
+    // Text that looks like JSON is read as JSON, so a free string gets round a keyword that narrows
+    // the argument's other types.
+    bool has_free_string;
+    const char *narrowing;
+    size_t *work;
     buffer *out;
     buffer *relaxed;
     brisk_error *error;
@@ -65,6 +72,12 @@ static void add_constant(xml_job *job, json_object *value) {
     job->line.failed |= !text;
 }
 
+static void add_listed(xml_job *job, json_object *listed, unsigned types) {
+    for (size_t i = 0; i < item_count(listed); i++)
+        if (value_types(json_object_array_get_idx(listed, i)) & types)
+            add_constant(job, json_object_array_get_idx(listed, i));
+}
+
 static bool add_string(xml_job *job, json_object *schema) {
     static const char *const unenforced[] = {"pattern", "format", "allOf", "not",
                                              "if",      "$ref",   NULL};
@@ -75,6 +88,7 @@ static bool add_string(xml_job *job, json_object *schema) {
     if (bound && most < least)
         return error_set(job->error, BRISK_INVALID_ARGUMENT,
                          "maxLength at #/properties/%s allows no string", job->key);
+    job->has_free_string = true;
     start_choice(job);
     if (bound && !is_loose)
         buffer_printf(&job->line, "[^<]{%d,%d} " CLOSING, least, most);
@@ -99,7 +113,8 @@ static bool add_json(xml_job *job, json_object *schema, unsigned types) {
         add_word(job, "True", 4);
         add_word(job, "False", 5);
     }
-    schema_job value = {schema, job->called->parameters, rule, job->called->strict, job->relaxed};
+    schema_job value = {schema,   job->called->parameters, rule, job->called->strict, job->relaxed,
+                        job->work};
     return schema_write_rules(&value, job->out, job->error) ||
            error_prefix(job->error, "parameter \"%.60s\"", job->key);
 }
@@ -118,34 +133,63 @@ static bool add_each_type(xml_job *job, json_object *schema, json_object *types,
     return added;
 }
 
-static bool add_each_choice(xml_job *job, json_object *schema, json_object *choices, int depth) {
+static bool pass_over_beside(xml_job *job, json_object *schema) {
     static const char *const beside[] = {"pattern", "format", "minLength", "maxLength",
                                          "allOf",   "not",    NULL};
-    for (size_t i = 0; i < item_count(choices); i++)
-        if (!add_value(job, json_object_array_get_idx(choices, i), depth + 1))
-            return false;
     return pass_over_any(job, schema, beside);
 }
 
+static bool add_each_choice(xml_job *job, json_object *schema, json_object *choices, int depth) {
+    for (size_t i = 0; i < item_count(choices); i++)
+        if (!add_value(job, json_object_array_get_idx(choices, i), depth + 1))
+            return false;
+    return pass_over_beside(job, schema);
+}
+
+static void note_narrowing(xml_job *job, json_object *schema) {
+    // clang-format off
+    static const char *const keywords[] = {
+        "enum", "const", "anyOf", "oneOf", "allOf", "minimum", "maximum", "exclusiveMinimum",
+        "exclusiveMaximum", "items", "prefixItems", "minItems", "maxItems", "properties",
+        "required", "propertyNames", "patternProperties"};
+    // clang-format on
+    for (size_t i = 0; !job->narrowing && i < COUNT_OF(keywords); i++)
+        if (member_of(schema, keywords[i]))
+            job->narrowing = keywords[i];
+    if (!job->narrowing &&
+        json_object_is_type(member_of(schema, "additionalProperties"), json_type_object))
+        job->narrowing = "additionalProperties";
+}
+
+static bool check_size(xml_job *job, int depth) {
+    bool is_small = depth <= MAX_DEPTH && ++job->choice_count <= MAX_CHOICES &&
+                    job->out->length + job->line.length <= GRAMMAR_MAX_BYTES;
+    return is_small || error_set(job->error, BRISK_INVALID_ARGUMENT,
+                                 "the schema has too many choices, at #/properties/%s", job->key);
+}
+
 static bool add_value(xml_job *job, json_object *given, int depth) {
-    if (depth > MAX_DEPTH || (++job->choice_count > MAX_CHOICES && depth > 0))
-        return error_set(job->error, BRISK_INVALID_ARGUMENT,
-                         "the schema at #/properties/%s has too many choices", job->key);
+    if (!check_size(job, depth))
+        return false;
     json_object *root = job->called->parameters, *schema = schema_resolve(given, root), *only;
     json_object *listed = member_of(schema, "enum"), *choices = member_of(schema, "anyOf");
     unsigned types = schema_types(schema, root);
+    if (types & ~BARE_TYPES && !(types & BARE_TYPES && item_count(choices) > 0))
+        note_narrowing(job, schema);
+    if (!(types & BARE_TYPES))
+        return add_json(job, given, types);
+    if (given != schema && !pass_over_beside(job, given))
+        return false;
     if (json_object_object_get_ex(schema, "const", &only)) {
         add_constant(job, only);
         return true;
     }
-    for (size_t i = 0; i < item_count(listed); i++)
-        add_constant(job, json_object_array_get_idx(listed, i));
+    add_listed(job, listed, types);
     if (item_count(listed) > 0)
         return true;
-    bool has_bare_forms = types & (TYPE_STRING | TYPE_BOOLEAN | TYPE_NULL);
-    if (has_bare_forms && item_count(choices) > 0)
+    if (item_count(choices) > 0)
         return add_each_choice(job, schema, choices, depth);
-    if (has_bare_forms && item_count(member_of(schema, "type")) > 0)
+    if (item_count(member_of(schema, "type")) > 0)
         return add_each_type(job, schema, member_of(schema, "type"), depth);
     if (!(types & TYPE_STRING))
         return add_json(job, given, types);
@@ -156,6 +200,8 @@ static bool add_value(xml_job *job, json_object *given, int depth) {
 
 static bool add_argument(xml_job *job, const char *key, json_object *schema, bool is_required) {
     job->key = key;
+    job->has_free_string = false;
+    job->narrowing = NULL;
     if (!*key || strpbrk(key, ">\n") || strlen(key) > TOOL_NAME_MAX)
         return error_set(job->error, BRISK_INVALID_ARGUMENT,
                          "\"%.60s\" cannot name a parameter in this model's XML tool calls", key);
@@ -164,7 +210,7 @@ static bool add_argument(xml_job *job, const char *key, json_object *schema, boo
     buffer_append_text(&job->line, " \">\\n\" (");
     bool added = add_value(job, schema, 0);
     buffer_printf(&job->line, ") \"\\n\")%s", is_required ? "" : "?");
-    return added;
+    return added && (!job->has_free_string || !job->narrowing || pass_over(job, job->narrowing));
 }
 
 static const char *name_at(json_object *names, size_t index) {
@@ -199,7 +245,7 @@ static bool add_arguments(xml_job *job, json_object *schema) {
     return true;
 }
 
-bool write_xml_arguments(const tool *called, const char *rule, buffer *out, buffer *relaxed,
+bool write_xml_arguments(reply_form *form, const tool *called, const char *rule, buffer *relaxed,
                          brisk_error *error) {
     static const char *const unenforced[] = {"anyOf",
                                              "oneOf",
@@ -217,7 +263,13 @@ bool write_xml_arguments(const tool *called, const char *rule, buffer *out, buff
                                              "dependentSchemas",
                                              "dependencies",
                                              NULL};
-    xml_job job = {.called = called, .rule = rule, .out = out, .relaxed = relaxed, .error = error};
+    buffer *out = &form->grammar;
+    xml_job job = {.called = called,
+                   .rule = rule,
+                   .work = &form->schema_work,
+                   .out = out,
+                   .relaxed = relaxed,
+                   .error = error};
     json_object *schema = schema_resolve(called->parameters, called->parameters);
     buffer_printf(&job.line, "%s ::= \"\"", rule);
     bool written = pass_over_any(&job, schema, unenforced) && add_arguments(&job, schema);

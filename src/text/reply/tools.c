@@ -167,7 +167,7 @@ static unsigned types_named(json_object *name) {
     return TYPE_ANY;
 }
 
-static unsigned type_of(json_object *value) {
+unsigned value_types(json_object *value) {
     static const unsigned types[] = {
         [json_type_null] = TYPE_NULL,     [json_type_boolean] = TYPE_BOOLEAN,
         [json_type_int] = TYPE_INTEGER,   [json_type_double] = TYPE_INTEGER | TYPE_FRACTION,
@@ -200,12 +200,12 @@ static unsigned find_types(json_object *schema, json_object *root, int *visits_l
     json_object *type = member_of(schema, "type"), *all = member_of(schema, "allOf"), *only;
     unsigned types = item_count(type) ? union_of(type, types_named) : types_named(type);
     if (json_object_object_get_ex(schema, "const", &only))
-        types &= type_of(only);
+        types &= value_types(only);
     for (size_t i = 0; i < item_count(all) && *visits_left > 0; i++)
         types &= find_types(json_object_array_get_idx(all, i), root, visits_left);
     types &= types_of_choices(member_of(schema, "anyOf"), root, visits_left);
     types &= types_of_choices(member_of(schema, "oneOf"), root, visits_left);
-    return types & union_of(member_of(schema, "enum"), type_of);
+    return types & union_of(member_of(schema, "enum"), value_types);
 }
 
 unsigned schema_types(json_object *schema, json_object *root) {

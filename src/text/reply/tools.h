@@ -46,6 +46,8 @@ enum {
     TYPE_ANY = 127,
 };
 
+// The types that a listed value counts as.
+unsigned value_types(json_object *value);
 // Follows local references. A schema whose reference leads nowhere is returned as it is.
 json_object *schema_resolve(json_object *schema, json_object *root);
 // The types that its instances may have. The schema may be NULL.
