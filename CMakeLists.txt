@@ -30,7 +30,7 @@ if(BRISK_WERROR)
   add_compile_options(-Werror)
 endif()
 if(BRISK_SANITIZE)
-  add_compile_options(-O1 -g -fsanitize=${BRISK_SANITIZE} -fno-sanitize-recover=all
+  add_compile_options(-O1 -g1 -fsanitize=${BRISK_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${BRISK_SANITIZE})
 else()

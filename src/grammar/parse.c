@@ -20,8 +20,9 @@ typedef struct parser {
 } parser;
 
 static bool fail(const parser *self, const char *problem) {
-    const char *line_end = memchr(self->at, '\n', self->end - self->at);
-    int shown = (int)MIN((line_end ? line_end : self->end) - self->at, 24);
+    int shown = 0;
+    while (shown < MIN(self->end - self->at, 24) && self->at[shown] != '\n')
+        shown++;
     return error_set(self->error, BRISK_INVALID_ARGUMENT, "line %d: %s, at %s%.*s", self->line,
                      problem, shown > 0 ? "" : "the end of the line", shown, self->at);
 }

@@ -60,9 +60,9 @@ void decoder_config_read(const model_settings *source, weight_list *weights, dec
     out->norm_epsilon = (float)settings_number(
         source, (setting){"attention.layer_norm_rms_epsilon", "rms_norm_eps"}, 0, 1, 1e-6);
     out->needs_qkv_bias = settings_flag(source, (setting){.json = "attention_bias"}, false);
-    const char *activation = settings_text(source, (setting){.json = "hidden_act"}, "silu");
-    if (strcmp(activation, "silu") != 0 && strcmp(activation, "swish") != 0)
-        settings_fail(source, "the activation \"%.40s\" is not supported; silu is", activation);
+    const char *curve = settings_text(source, (setting){.json = "hidden_act"}, "silu");
+    if (strcmp(curve, "silu") != 0 && strcmp(curve, "swish") != 0)
+        settings_fail(source, "the activation \"%.40s\" is not supported; silu is", curve);
     read_heads(source, out);
     read_vocabulary(source, out);
     if (settings_are_gguf(source))

@@ -107,16 +107,16 @@ static bool read_tool(const field *tool, conversation *out) {
                                                      field_member(&function, "strict")});
 }
 
-static bool read_tool_choice(field choice, conversation *out) {
-    field function = field_member(&choice, "function"), name = field_member(&function, "name");
+static bool read_tool_choice(field given, conversation *out) {
+    field function = field_member(&given, "function"), name = field_member(&function, "name");
     if (function.value)
         return conversation_force_tool(out, &name);
-    if (field_equals(&choice, "none"))
+    if (field_equals(&given, "none"))
         out->rules.choice = TOOLS_NONE;
-    else if (field_equals(&choice, "required") || field_equals(&choice, "any"))
+    else if (field_equals(&given, "required") || field_equals(&given, "any"))
         out->rules.choice = TOOLS_REQUIRED;
-    else if (choice.value && !field_equals(&choice, "auto"))
-        return field_fail(&choice, "must be \"auto\", \"none\", \"required\" or a function");
+    else if (given.value && !field_equals(&given, "auto"))
+        return field_fail(&given, "must be \"auto\", \"none\", \"required\" or a function");
     return true;
 }
 

@@ -2,7 +2,12 @@
 // holds it to that, and reading the reply back into parts.
 #pragma once
 
-#include "text/chat.h"
+#include <json-c/json_object.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+typedef struct chat_template chat_template;
 
 typedef enum tool_choice { TOOLS_AUTO, TOOLS_NONE, TOOLS_REQUIRED } tool_choice;
 

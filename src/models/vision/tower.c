@@ -20,8 +20,8 @@ typedef struct tower {
     plan_buffer hidden;   // [ffn width]
 } tower;
 
-static int width_of(const tower *self, plan_buffer buffer) {
-    return self->builder.built.buffer_widths[buffer];
+static int width_of(const tower *self, plan_buffer rows) {
+    return self->builder.built.buffer_widths[rows];
 }
 
 static const tensor *take(const tower *self, vision_role role, bool bias, int columns, int rows) {

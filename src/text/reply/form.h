@@ -1,6 +1,7 @@
 // What a reply_form holds.
 #pragma once
 
+#include "text/chat.h"
 #include "text/reply/syntax.h"
 #include "text/reply/tools.h"
 #include "text/reply_form.h"

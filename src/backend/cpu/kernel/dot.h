@@ -81,7 +81,7 @@ ALWAYS_INLINE void dot_group(variant kind, weight_group group, const input_block
                              tile_sums sums[]) {
     int reach = kind.shape.reach, quads = kind.shape.group / 4;
     int run = MIN(MAX(128 / (reach + 1), 1), quads);
-    tile_sums narrow[TILE_TOKENS];
+    tile_sums narrow[TILE_TOKENS] = {0};
     UNROLL for (int q = 0; q < quads; q++) {
         UNROLL for (int t = 0; t < kind.tokens; t++) {
             words x = splat_word(input_quad(kind, group, &inputs[t], q));

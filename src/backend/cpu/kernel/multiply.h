@@ -151,7 +151,7 @@ ALWAYS_INLINE void run_direct(layout shape, int token_count, tile work) {
         run_tile((variant){shape, 1, false, false}, &work);
 }
 
-ALWAYS_INLINE void multiply_quantised(layout shape, const strip_product *product) {
+FOR_EACH_LAYOUT void multiply_quantised(layout shape, const strip_product *product) {
     memset(product->results, 0, (size_t)product->token_count * sizeof(tile_results));
     bool pairs = PAIRS && can_pair(shape);
     uint8_t levels[16];

@@ -12,7 +12,12 @@
 #endif
 
 // Tiles live in registers only if their loops are unrolled. Sanitized and emulated builds, which
-// would take minutes to compile, leave them rolled.
+// would take minutes to compile, leave them rolled, and have one copy of a kernel for all layouts.
+#if defined(BRISK_ROLLED)
+#define FOR_EACH_LAYOUT static __attribute__((noinline))
+#else
+#define FOR_EACH_LAYOUT ALWAYS_INLINE
+#endif
 #if defined(BRISK_ROLLED)
 #define UNROLL
 #elif defined(__clang__)
