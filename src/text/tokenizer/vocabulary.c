@@ -141,6 +141,7 @@ static void store_token(token_table *table, int32_t token, token_entry entry) {
         end = is_used ? mempcpy(start, entry.spelling.data, entry.spelling.length) : start;
     table->starts[token + 1] = (uint32_t)(end - table->bytes.data);
     if (table->flags[token] & TOKEN_BYTE)
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the bytes have been reserved
         table->byte_tokens[(uint8_t)*start] = token;
     else if (table->flags[token] & TOKEN_MERGED)
         index_token(table, token);
