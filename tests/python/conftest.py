@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import tiny_vision
 from huggingface_hub import snapshot_download
+from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 from tiny_models import write_gguf
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -79,9 +80,11 @@ def tiny_model(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def real_vision_model():
-    return Path(
-        snapshot_download(REAL_VISION_MODEL, allow_patterns=["*.json", "model.safetensors"])
-    )
+    files = ["*.json", "model.safetensors"]
+    try:
+        return Path(snapshot_download(REAL_VISION_MODEL, allow_patterns=files))
+    except (HfHubHTTPError, LocalEntryNotFoundError) as refusal:
+        pytest.skip(f"{REAL_VISION_MODEL} cannot be downloaded: {refusal}")
 
 
 @pytest.fixture(scope="session")
