@@ -109,7 +109,7 @@ static bool estimate(const plan *forward, const backend_config *config, backend_
     (void)forward;
     (void)config;
     (void)failure;
-    *memory = (backend_memory){.kv_page = 1};
+    *memory = (backend_memory){.page[PAGE_FULL] = 1};
     return true;
 }
 

@@ -300,6 +300,8 @@ typedef struct brisk_usage {
     double encode_seconds;    // the part of prompt_seconds that those took
     int32_t drafted_tokens;   // guessed ahead, over all choices
     int32_t accepted_tokens;  // the guesses that were right
+    // Computed a second time after a slide, because the model's layers could not move them.
+    int64_t recomputed_tokens;
 } brisk_usage;
 
 typedef struct brisk_event {

@@ -5,15 +5,13 @@
 // the hash of its page up to there, so a search costs the same however many pages there are.
 #pragma once
 
-#include "base/util.h"
+#include "plan/batch.h"
 
 typedef struct prefix_index prefix_index;
 
 // Equal ids stand for equal histories, and an id is never given to another history. Ids that
 // the index makes count up from 1, which leaves 0 and the upper half for the empty histories.
 typedef uint64_t prefix_id;
-
-enum { NO_PAGE = -1 };
 
 typedef struct page_match {
     int32_t page;

@@ -103,7 +103,7 @@ bool disk_cache_start(disk_cache *self, const disk_cache_setup *setup, brisk_err
     if (!setup->device->class->estimate(setup->forward, setup->config, &memory, error))
         return false;
     self->setup = *setup;
-    self->page_size = memory.kv_page;
+    self->page_size = memory.page[PAGE_FULL];
     if (!check_cap(self, error))
         return false;
     self->bytes_at_start = shelf_trim(self->store);

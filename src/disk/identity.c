@@ -54,7 +54,7 @@ static void add_file(disk_key *key, shelf *memory, const file_map *file) {
 static void add_tensor(disk_key *key, const tensor *source) {
     add_text(key, source ? source->name : "");
     if (source)
-        ADD_NUMBERS(key, source->type, source->head_rows, source->paired_rows);
+        ADD_NUMBERS(key, source->type);
 }
 
 static void add_norm(disk_key *key, const rms_norm *norm) {
@@ -64,7 +64,7 @@ static void add_norm(disk_key *key, const rms_norm *norm) {
 
 static void add_project(disk_key *key, const project_op *project) {
     ADD_NUMBERS(key, project->input, project->output, project->matrix_count, project->ending,
-                project->curve);
+                project->curve, project->output_column, project->adapter);
     add_norm(key, &project->norm);
     for (int i = 0; i < project->matrix_count; i++) {
         add_tensor(key, project->matrices[i]);
@@ -76,11 +76,27 @@ static void add_attend(disk_key *key, const attend_op *attend) {
     const rope *rotation = &attend->rotation;
     ADD_NUMBERS(key, attend->input, attend->output, attend->kv_layer, attend->heads,
                 attend->kv_heads, attend->head_size, attend->scale, attend->window,
-                rotation->layout, rotation->magnitude);
+                rotation->layout, rotation->magnitude, attend->borrows);
     if (rotation->dims > 0)
         add_bytes(key, rotation->frequencies, rotation->dims / 2 * sizeof *rotation->frequencies);
+    if (rotation->axes)
+        add_bytes(key, rotation->axes, rotation->dims / 2);
     add_norm(key, &attend->query_norm);
     add_norm(key, &attend->key_norm);
+}
+
+static void add_combine(disk_key *key, const combine_op *combine) {
+    ADD_NUMBERS(key, combine->kind, combine->input.first, combine->output.first, combine->width,
+                combine->norm_width, combine->curve, combine->input_scale, combine->output_scale);
+    add_norm(key, &combine->norm);
+}
+
+static void add_experts(disk_key *key, const experts_op *experts) {
+    ADD_NUMBERS(key, experts->chosen, experts->weighs_all, experts->curve, experts->limit);
+    add_norm(key, &experts->norm);
+    add_tensor(key, experts->gates);
+    add_tensor(key, experts->ups);
+    add_tensor(key, experts->downs);
 }
 
 static void add_op(disk_key *key, const op *step) {
@@ -88,6 +104,7 @@ static void add_op(disk_key *key, const op *step) {
     switch (step->kind) {
     case OP_EMBED:
         add_tensor(key, step->embed.table);
+        ADD_NUMBERS(key, step->embed.scale);
         break;
     case OP_PROJECT:
         add_project(key, &step->project);
@@ -97,6 +114,16 @@ static void add_op(disk_key *key, const op *step) {
         break;
     case OP_LAYER_NORM:
         add_norm(key, &(rms_norm){step->layer_norm.weight, step->layer_norm.epsilon});
+        break;
+    case OP_COMBINE:
+        add_combine(key, &step->combine);
+        break;
+    case OP_EXPERTS:
+        add_experts(key, &step->experts);
+        break;
+    case OP_RECUR:
+        ADD_NUMBERS(key, step->recur.key_heads, step->recur.key_size, step->recur.value_size);
+        add_norm(key, &step->recur.norm);
         break;
     case OP_KEEP_OUTPUTS:
     case OP_JOIN_ROWS:

@@ -35,7 +35,8 @@ static bool place_page(disk_cache *self, page_table *table, const parcel *item) 
     copy_list none = {0}; // a table of full pages needs no copy to grow
     cache_append(pool, table, chain->tokens, self->placed_length, &none);
     backend *device = self->setup.device;
-    if (device->class->write_page(device, table->runs[table->run_count - 1].page, item->page, NULL))
+    if (device->class->write_page(device, PAGE_FULL, table->runs[table->run_count - 1].page,
+                                  item->page, NULL))
         return true;
     // That page now holds anything.
     cache_release(pool, table);

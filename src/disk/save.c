@@ -13,8 +13,8 @@ static bool send_page(disk_cache *self, disk_chain *chain, const page_table *tab
     int32_t start = page_start_of(end - 1);
     backend *device = self->setup.device;
     if (table->length < end ||
-        !device->class->read_page(device, table->runs[start / KV_PAGE_TOKENS].page, end - start,
-                                  item->page, NULL))
+        !device->class->read_page(device, PAGE_FULL, table->runs[start / KV_PAGE_TOKENS].page,
+                                  end - start, item->page, NULL))
         return false;
     item->key = chain_page_key(chain, end);
     item->used = chain_page_used(chain, end);

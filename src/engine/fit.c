@@ -34,7 +34,7 @@ static double fixed_bytes(const backend_memory *memory) {
 }
 
 static double page_bytes(const backend_memory *memory) {
-    return (double)(memory->kv_page - memory->gpu_kv_page);
+    return (double)(memory->page[PAGE_FULL] - memory->gpu_page[PAGE_FULL]);
 }
 
 static double context_bytes(const backend_memory *memory, int32_t context) {
@@ -50,7 +50,7 @@ static double total_bytes(const backend_memory *memory, int32_t context) {
 static double gpu_spare(const backend_config *config, const backend_memory *memory, int32_t pages) {
     double unused = (double)config->gpu.free_memory;
     return unused - MIN(unused / 8, GPU_RESERVE) - (double)memory->gpu_weights -
-           (double)memory->gpu_scratch - (double)memory->gpu_kv_page * pages;
+           (double)memory->gpu_scratch - (double)memory->gpu_page[PAGE_FULL] * pages;
 }
 
 static int32_t least_pages(int32_t context) {
@@ -76,10 +76,10 @@ static bool estimate(const fit_request *request, backend_config *config, int32_t
     memory->weights += more.weights;
     memory->widening += more.widening;
     memory->scratch += more.scratch;
-    memory->kv_page += more.kv_page;
+    memory->page[PAGE_FULL] += more.page[PAGE_FULL];
     memory->gpu_weights += more.gpu_weights;
     memory->gpu_scratch += more.gpu_scratch;
-    memory->gpu_kv_page += more.gpu_kv_page;
+    memory->gpu_page[PAGE_FULL] += more.gpu_page[PAGE_FULL];
     return true;
 }
 
@@ -148,8 +148,9 @@ static int32_t pool_pages(const backend_config *config, const backend_memory *me
     int32_t context_pages = DIV_UP(context, KV_PAGE_TOKENS);
     int32_t most = MIN(context_pages * POOL_CONTEXTS, FIT_MAX_CONTEXT / KV_PAGE_TOKENS);
     double share = (budget - fixed_bytes(memory)) * POOL_SHARE / MAX(page_bytes(memory), 1);
-    if (memory->gpu_kv_page > 0)
-        share = MIN(share, gpu_spare(config, memory, 0) * POOL_SHARE / (double)memory->gpu_kv_page);
+    if (memory->gpu_page[PAGE_FULL] > 0)
+        share = MIN(share, gpu_spare(config, memory, 0) * POOL_SHARE /
+                               (double)memory->gpu_page[PAGE_FULL]);
     return (int32_t)MAX(MIN(share, most), least_pages(context));
 }
 

@@ -59,6 +59,9 @@ static bool choice_init(choice *out, generation *parent, int32_t context) {
     out->line.slide = start->slide;
     out->line.recompute = request->given.recompute;
     out->line.inputs = request->pictures.inputs;
+    out->line.geometry = request->pictures.geometry;
+    out->line.geometry_length = length + 1;
+    out->line.adapter = request->adapter;
     out->line.unready_length = request->pictures.token_count > 0 ? length : 0;
     out->line.table.root = request->cache_root;
     return true;

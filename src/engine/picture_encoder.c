@@ -23,13 +23,14 @@ struct picture_encoder {
 
 static uint64_t gpu_bytes(const tower_setup *setup) {
     const backend_memory *memory = &setup->memory;
-    return memory->gpu_weights + memory->gpu_scratch + memory->gpu_kv_page * setup->config.kv_pages;
+    return memory->gpu_weights + memory->gpu_scratch +
+           memory->gpu_page[PAGE_FULL] * setup->config.kv_pages;
 }
 
 static uint64_t host_bytes(const tower_setup *setup) {
     const backend_memory *memory = &setup->memory;
     return memory->weights + memory->scratch + setup->store_bytes +
-           (memory->kv_page - memory->gpu_kv_page) * setup->config.kv_pages;
+           (memory->page[PAGE_FULL] - memory->gpu_page[PAGE_FULL]) * setup->config.kv_pages;
 }
 
 static bool fits_gpu(const vision_model *eyes, tower_setup *setup) {

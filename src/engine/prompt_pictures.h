@@ -4,6 +4,7 @@
 
 #include "engine/picture_store.h"
 #include "models/model.h"
+#include "plan/batch.h"
 #include "text/chat_messages.h"
 
 typedef struct placed_picture {
@@ -17,7 +18,8 @@ typedef struct prompt_pictures {
     size_t count;
     int32_t token_count;
     int64_t decoded_pixels;
-    const float **inputs; // for each of the prompt's positions, or NULL
+    const float **inputs;   // for each of the prompt's positions, or NULL
+    row_geometry *geometry; // likewise, and one more for the tokens after the prompt
 } prompt_pictures;
 
 // Decodes the chat's images, or finds them. library is NULL for a model that cannot see.

@@ -43,7 +43,7 @@ static void report_gpu(const startup_report *report) {
     log_info("GPU memory: %s of weights, %s of scratch and %s of KV cache (%d tokens), of %s free",
              format_size((double)memory->gpu_weights).text,
              format_size((double)memory->gpu_scratch).text,
-             format_size((double)memory->gpu_kv_page * pages).text, pages * KV_PAGE_TOKENS,
+             format_size((double)memory->gpu_page[PAGE_FULL] * pages).text, pages * KV_PAGE_TOKENS,
              format_size((double)gpu->free_memory).text);
     if (report->config->cpu_layers > 0)
         report_split(report);
@@ -92,11 +92,12 @@ static void report_context(const startup_report *report) {
 static void report_memory(const startup_report *report) {
     const backend_memory *memory = &report->fit.memory;
     int32_t pages = report->config->kv_pages;
-    log_info("memory: %s of weights, %s of scratch, and a KV cache that grows with use to %s "
-             "(%d tokens), of %s available",
-             format_size((double)memory->weights).text, format_size((double)memory->scratch).text,
-             format_size((double)(memory->kv_page - memory->gpu_kv_page) * pages).text,
-             pages * KV_PAGE_TOKENS, format_size((double)report->available_memory).text);
+    log_info(
+        "memory: %s of weights, %s of scratch, and a KV cache that grows with use to %s "
+        "(%d tokens), of %s available",
+        format_size((double)memory->weights).text, format_size((double)memory->scratch).text,
+        format_size((double)(memory->page[PAGE_FULL] - memory->gpu_page[PAGE_FULL]) * pages).text,
+        pages * KV_PAGE_TOKENS, format_size((double)report->available_memory).text);
     if (report->fit.forgone_widening > 0)
         log_info("memory: weights stay compact, which is slower, since %s more cannot be spared",
                  format_size((double)report->fit.forgone_widening).text);
@@ -131,10 +132,10 @@ static void report_speculation(const startup_report *report) {
 
 static void report_disk(const startup_report *report) {
     double cap = (double)report->options->cache_dir_bytes;
-    log_info("disk cache: %s holds %s of at most %s (about %.0f tokens)",
-             report->options->cache_dir,
-             format_size((double)disk_cache_bytes_at_start(report->disk)).text,
-             format_size(cap).text, cap / (double)report->fit.memory.kv_page * KV_PAGE_TOKENS);
+    log_info(
+        "disk cache: %s holds %s of at most %s (about %.0f tokens)", report->options->cache_dir,
+        format_size((double)disk_cache_bytes_at_start(report->disk)).text, format_size(cap).text,
+        cap / (double)report->fit.memory.page[PAGE_FULL] * KV_PAGE_TOKENS);
 }
 
 void report_startup(const startup_report *report) {

@@ -23,6 +23,7 @@ typedef struct checked_request {
     prompt_pictures pictures;
     uint64_t cache_root;
     int32_t most_drafts;
+    int32_t adapter;    // 0 for none
     const char **stops; // what given.stop points to, if the chat format has stop strings
     token_bias *biases;
     token_list shown_tokens;

@@ -5,6 +5,8 @@
 bool runner_open(runner *self, const backend_class *class, const plan *model, backend_config config,
                  brisk_error *error) {
     config.kv_pages = DIV_UP(config.context_tokens, KV_PAGE_TOKENS);
+    config.window_pages = 0;
+    config.states = 1;
     config.max_outputs = config.max_rows;
     *self = (runner){
         .pages = calloc(config.kv_pages, sizeof *self->pages),

@@ -9,7 +9,7 @@ typedef struct runner {
     int32_t *rows; // 0, 1, 2, ...
 } runner;
 
-// Sets config's kv_pages and max_outputs itself. The plan must outlive the runner.
+// Sets config's page counts and max_outputs itself. The plan must outlive the runner.
 bool runner_open(runner *self, const backend_class *class, const plan *model, backend_config config,
                  brisk_error *error);
 // Also for a zeroed runner, or one that failed to open.

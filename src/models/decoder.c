@@ -71,13 +71,16 @@ static void add_attention(decoder *self) {
 
     // With the last keys and values stored, rows that want no logits have nothing left to give.
     if (self->layer == config->layers - 1)
-        plan_add_keep_outputs(&self->builder, self->residual, self->attended);
+        plan_add_keep_outputs(&self->builder,
+                              (keep_outputs_op){2, {self->residual, self->attended}});
     add_to_residual(self, self->attended, WEIGHT_ATTENTION_OUTPUT);
 }
 
 static void add_feed_forward(decoder *self) {
-    project_op gated = {
-        .input = self->residual, .output = self->hidden, .ending = PROJECT_SILU_GATE};
+    project_op gated = {.input = self->residual,
+                        .output = self->hidden,
+                        .ending = PROJECT_GATE,
+                        .curve = ACTIVATION_SILU};
     gated.norm = take_norm(self, WEIGHT_FFN_NORM, self->config->width);
     take_matrix(self, &gated, WEIGHT_GATE, self->config->ffn_width);
     take_matrix(self, &gated, WEIGHT_UP, self->config->ffn_width);
@@ -98,12 +101,8 @@ static void add_output(decoder *self, const tensor *embedding, plan_buffer logit
 static rope add_rotation(plan_builder *builder, const decoder_config *config) {
     double frequencies[MAX_HEAD_SIZE / 2];
     rope_config_frequencies(&config->rotation, frequencies);
-    return (rope){
-        .layout = config->layout,
-        .dims = config->rotation.dims,
-        .frequencies = plan_add_frequencies(builder, frequencies, config->rotation.dims / 2),
-        .magnitude = config->rotation.magnitude,
-    };
+    return plan_add_rotation(builder, (rope){config->layout, config->rotation.dims, frequencies,
+                                             config->rotation.magnitude});
 }
 
 void decoder_build(const model_settings *source, const decoder_config *config, weight_list *weights,
@@ -120,6 +119,7 @@ void decoder_build(const model_settings *source, const decoder_config *config, w
     const tensor *embedding = take(&self, WEIGHT_EMBEDDING, config->width, config->vocabulary_size);
     plan_add_embed(builder, (embed_op){.table = embedding, .output = self.residual});
     for (; self.layer < config->layers && settings_ok(source); self.layer++) {
+        builder->layer = self.layer;
         add_attention(&self);
         add_feed_forward(&self);
     }

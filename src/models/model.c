@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "store/loading.h"
+
 // YaRN's users often add it to config.json and leave the stated context as it was.
 static int32_t trained_context(const decoder_config *config) {
     const rope_config *rotation = &config->rotation;
@@ -11,15 +13,35 @@ static int32_t trained_context(const decoder_config *config) {
     return MAX(config->context, (int32_t)MIN(stretched, MAX_CONTEXT_TOKENS));
 }
 
+static void pair_rows(model *loaded, tensor *shown) {
+    bool is_vector = tensor_row_count(shown) == 1;
+    int count = (int)shown->dims[!is_vector], dims = loaded->config.rotation.dims;
+    struct {
+        tensor_view view;
+        tensor stored;
+        const tensor *source;
+        int32_t order[];
+    } *made = store_allocate(loaded->files, sizeof *made + count * sizeof(int32_t), NULL);
+    if (!made)
+        return;
+    for (int i = 0; i < count; i++) {
+        int within = i % loaded->config.head_size;
+        made->order[i] = within < dims ? i - within + within / 2 + within % 2 * (dims / 2) : i;
+    }
+    made->stored = *shown;
+    made->source = &made->stored;
+    made->view = (tensor_view){&made->source, 1, is_vector ? NULL : made->order,
+                               is_vector ? made->order : NULL};
+    shown->view = &made->view;
+}
+
 // A folder's queries and keys are read in GGUF's order, so that a model sums in the same order, and
 // gives the same bits, in both formats.
 static void pair_rope_rows(model *loaded) {
     for (size_t i = 0; i < loaded->weights.count; i++) {
         const weight *used = &loaded->weights.items[i];
-        if (used->id.role == WEIGHT_QUERY || used->id.role == WEIGHT_KEY) {
-            used->source->head_rows = loaded->config.head_size;
-            used->source->paired_rows = loaded->config.rotation.dims;
-        }
+        if (used->id.role == WEIGHT_QUERY || used->id.role == WEIGHT_KEY)
+            pair_rows(loaded, used->source);
     }
 }
 
@@ -95,7 +117,7 @@ static bool read_text_parts(model *loaded, const model_options *options, brisk_e
                          "tokenizer that the model was trained with",
                          store_path(loaded->files), tokenizer_size(loaded->vocabulary),
                          loaded->forward.vocabulary_size);
-    vision_partner partner = {loaded->files, loaded->vocabulary, loaded->config.width};
+    vision_partner partner = {loaded->files, loaded->vocabulary, &loaded->forward};
     if (options->sees && !vision_open(&partner, options->projector, &loaded->eyes, error))
         return false;
     // The first LLaVA files have no template, and this format gives way to one that is there.

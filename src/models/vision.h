@@ -49,7 +49,7 @@ typedef struct vision_model {
 typedef struct vision_partner {
     store *files;
     const tokenizer *vocabulary;
-    int width;
+    const plan *forward;
 } vision_partner;
 
 // wanted is an mmproj file, "none", or NULL for what the model's folder has. Sets *out to NULL if

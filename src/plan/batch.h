@@ -3,7 +3,15 @@
 
 #include "base/util.h"
 
-enum { KV_PAGE_TOKENS = 64 };
+enum { KV_PAGE_TOKENS = 64, NO_PAGE = -1, ROPE_AXES = 3 };
+
+// What a backend keeps of sequences, in three pools, each numbered from 0.
+typedef enum page_kind {
+    PAGE_FULL,   // keys and values
+    PAGE_WINDOW, // those of the layers with a window, if backend_config.window_pages is not 0
+    PAGE_STATE,  // the recurrent layers' state after some token
+    PAGE_KINDS,
+} page_kind;
 
 // A page table entry: consecutive tokens of a sequence, in consecutive slots of one page.
 //
@@ -16,6 +24,8 @@ typedef struct kv_run {
     // The key at position p is stored rotated for p + offset, and queries meet it rotated for their
     // own position plus offset. So cutting tokens out of a sequence only edits its page table.
     int32_t offset;
+    // With the same slots. It may be NO_PAGE if the run is behind the window of every row.
+    int32_t window_page;
 } kv_run;
 
 // Consecutive rows of the batch that extend one sequence.
@@ -27,12 +37,21 @@ typedef struct batch_span {
     // slots. Earlier slots were written in earlier steps.
     const kv_run *runs;
     int32_t run_count;
+    int32_t state;   // the page that holds it after the tokens before; not read at position 0
+    int32_t adapter; // 0 for none
 } batch_span;
+
+// Where a row of an image, or one after an image, lies and what it sees.
+typedef struct row_geometry {
+    int32_t shifts[ROPE_AXES]; // added to its position for RoPE
+    int32_t sees_ahead;        // so many later rows, which are in its span
+} row_geometry;
 
 // Copies a whole page, in every layer, before the step: a shared page about to be written to.
 typedef struct page_copy {
     int32_t from;
     int32_t to;
+    page_kind kind; // never PAGE_STATE
 } page_copy;
 
 typedef struct token_bias {
@@ -65,11 +84,16 @@ typedef struct batch {
     int32_t copy_count;
     const pick_rule *picks; // one for each output, or NULL
     // The next batch will probably give each span the token picked for it, and nothing else. The
-    // backend may start on that, and so write to the slot after each span's last.
+    // backend may start on that, and so write to the slot after each span's last, but to no state.
     bool continues;
     // NULL, or for each row NULL or its values for PLAN_INPUT_BUFFER. A token that stands for such
     // a row is below -1.
     const float *const *inputs;
+    const row_geometry *geometry; // one for each row, or NULL for all zero
+    // For each row, the page that holds the state after it, or NULL for its span's. So a span that
+    // moves on to another page leaves a checkpoint behind, with no copy. It never returns to a
+    // page, and no other span reads one that it writes.
+    const int32_t *states;
     // An encoder can take one batch in several steps, each going on from the op where the last
     // stopped. Only the step that ends the plan has outputs. end_op is 0 for that one.
     int32_t first_op;

@@ -6,6 +6,8 @@
 
 static void add_op(plan_builder *builder, op added) {
     plan *built = &builder->built;
+    added.layer = builder->layer;
+    built->layers = builder->layer + 1;
     if (ARRAY_RESERVE(built->ops, builder->op_capacity, built->op_count + 1))
         built->ops[built->op_count++] = added;
     else
@@ -22,6 +24,11 @@ plan_buffer plan_add_buffer(plan_builder *builder, int width) {
     return built->buffer_count++;
 }
 
+void plan_widen_buffer(plan_builder *builder, plan_buffer widened, int width) {
+    int *widths = builder->built.buffer_widths;
+    widths[widened] = MAX(widths[widened], width);
+}
+
 void plan_add_embed(plan_builder *builder, embed_op embed) {
     add_op(builder, (op){.kind = OP_EMBED, .embed = embed});
 }
@@ -33,15 +40,35 @@ void plan_add_project(plan_builder *builder, project_op project) {
     add_op(builder, (op){.kind = OP_PROJECT, .project = project});
 }
 
-void plan_add_attend(plan_builder *builder, attend_op attend) {
+int plan_add_attend(plan_builder *builder, attend_op attend) {
     plan *built = &builder->built;
-    attend.kv_layer = built->is_encoder ? 0 : built->kv_layers;
-    built->kv_layers = attend.kv_layer + 1;
+    if (!attend.borrows) {
+        attend.kv_layer = built->is_encoder ? 0 : built->kv_layers;
+        built->kv_layers = attend.kv_layer + 1;
+    }
+    built->window = MAX(built->window, attend.window);
     add_op(builder, (op){.kind = OP_ATTEND, .attend = attend});
+    return attend.kv_layer;
 }
 
-void plan_add_keep_outputs(plan_builder *builder, plan_buffer first, plan_buffer second) {
-    keep_outputs_op keep = {.buffer_count = 2, .buffers = {first, second}};
+void plan_add_recur(plan_builder *builder, recur_op recur) {
+    recur.state_layer = builder->built.state_layers++;
+    add_op(builder, (op){.kind = OP_RECUR, .recur = recur});
+}
+
+void plan_add_combine(plan_builder *builder, combine_op combine) {
+    if (combine.input_scale == 0)
+        combine.input_scale = 1;
+    if (combine.output_scale == 0)
+        combine.output_scale = 1;
+    add_op(builder, (op){.kind = OP_COMBINE, .combine = combine});
+}
+
+void plan_add_experts(plan_builder *builder, experts_op experts) {
+    add_op(builder, (op){.kind = OP_EXPERTS, .experts = experts});
+}
+
+void plan_add_keep_outputs(plan_builder *builder, keep_outputs_op keep) {
     add_op(builder, (op){.kind = OP_KEEP_OUTPUTS, .keep_outputs = keep});
 }
 
@@ -53,14 +80,21 @@ void plan_add_join_rows(plan_builder *builder, plan_buffer input, plan_buffer ou
     add_op(builder, (op){.kind = OP_JOIN_ROWS, .join_rows = {input, output}});
 }
 
-const double *plan_add_frequencies(plan_builder *builder, const double *frequencies, int count) {
-    double *copy = malloc(count * sizeof *copy);
-    if (copy)
-        memcpy(copy, frequencies, count * sizeof *copy);
-    else
+rope plan_add_rotation(plan_builder *builder, rope rotation) {
+    rope_table **slot = builder->built.rotations;
+    while (*slot && slot < builder->built.rotations + PLAN_MAX_ROTATIONS - 1)
+        slot++;
+    builder->out_of_buffers |= *slot != NULL;
+    if (!*slot && !(*slot = calloc(1, sizeof **slot))) {
         builder->out_of_memory = true;
-    builder->built.rope_frequencies = copy;
-    return copy;
+        return (rope){0};
+    }
+    size_t pairs = (size_t)rotation.dims / 2;
+    rotation.frequencies =
+        memcpy((*slot)->frequencies, rotation.frequencies, pairs * sizeof(double));
+    if (rotation.axes)
+        rotation.axes = memcpy((*slot)->axes, rotation.axes, pairs);
+    return rotation;
 }
 
 bool plan_builder_finish(plan_builder *builder, plan_buffer logits, plan *out, brisk_error *error) {
@@ -68,13 +102,8 @@ bool plan_builder_finish(plan_builder *builder, plan_buffer logits, plan *out, b
     out->logits = logits;
     out->vocabulary_size = out->buffer_widths[logits];
     if (builder->out_of_buffers)
-        return error_set(error, BRISK_INTERNAL_ERROR, "a plan has room for only %d buffers",
-                         PLAN_MAX_BUFFERS);
+        return error_set(error, BRISK_INTERNAL_ERROR,
+                         "a plan has room for only %d buffers and %d rotations", PLAN_MAX_BUFFERS,
+                         PLAN_MAX_ROTATIONS);
     return !builder->out_of_memory || error_no_memory(error);
-}
-
-void plan_free(plan *model) {
-    free(model->ops);
-    free(model->rope_frequencies);
-    *model = (plan){0};
 }

@@ -2,9 +2,11 @@
 
 #include <math.h>
 
-void rope_turns(const rope *rotation, int64_t position, float *cosines, float *sines) {
+void rope_turns(const rope *rotation, int64_t position, const row_geometry *place, float *cosines,
+                float *sines) {
     for (int pair = 0; pair < rotation->dims / 2; pair++) {
-        double angle = (double)position * rotation->frequencies[pair];
+        int32_t shift = place ? place->shifts[rotation->axes ? rotation->axes[pair] : 0] : 0;
+        double angle = (double)(position + shift) * rotation->frequencies[pair];
         cosines[pair] = (float)(cos(angle) * rotation->magnitude);
         sines[pair] = (float)(sin(angle) * rotation->magnitude);
     }

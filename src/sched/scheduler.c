@@ -29,6 +29,7 @@ struct scheduler {
     sequence **prompts; // the running sequences with more than one token to compute
     int32_t *tokens;
     const float **inputs;
+    row_geometry *geometry;
     batch_span *spans;
     int32_t *output_rows;
     copy_list copies;
@@ -49,14 +50,15 @@ scheduler *scheduler_new(const scheduler_config *config, cache *pool) {
     self->step.decoding = calloc(config->max_running, sizeof(sequence *));
     self->step.unready = calloc(config->max_running, sizeof(sequence *));
     self->inputs = calloc(config->max_rows, sizeof *self->inputs);
+    self->geometry = calloc(config->max_rows, sizeof *self->geometry);
     self->prompts = calloc(config->max_running, sizeof(sequence *));
     self->tokens = calloc(config->max_rows, sizeof *self->tokens);
     self->spans = calloc(config->max_running, sizeof *self->spans);
     self->output_rows = calloc(config->max_running, sizeof *self->output_rows);
     self->copies.items = calloc(config->max_running, sizeof *self->copies.items);
     if (self->slides && self->step.members && self->step.outputs && self->step.decoding &&
-        self->step.unready && self->inputs && self->prompts && self->tokens && self->spans &&
-        self->output_rows && self->copies.items)
+        self->step.unready && self->inputs && self->geometry && self->prompts && self->tokens &&
+        self->spans && self->output_rows && self->copies.items)
         return self;
     scheduler_free(self);
     return NULL;
@@ -71,6 +73,7 @@ void scheduler_free(scheduler *self) {
     free(self->step.decoding);
     free(self->step.unready);
     free(self->inputs);
+    free(self->geometry);
     free(self->prompts);
     free(self->tokens);
     free(self->spans);
@@ -373,7 +376,12 @@ static void add_inputs(scheduler *self, const sequence *line, int32_t position) 
         self->inputs[work->row_count + i] = stands_in ? line->inputs[position + i] : NULL;
         if (stands_in)
             work->inputs = self->inputs;
+        self->geometry[work->row_count + i] =
+            line->geometry ? line->geometry[MIN(position + i, line->geometry_length - 1)]
+                           : (row_geometry){0};
     }
+    if (line->geometry)
+        work->geometry = self->geometry;
 }
 
 void scheduler_build(scheduler *self) {
@@ -400,6 +408,7 @@ void scheduler_build(scheduler *self) {
             .position = position,
             .runs = line->table.runs,
             .run_count = line->table.run_count,
+            .adapter = line->adapter,
         };
         work->row_count += line->step_rows;
         line->computed_rows += line->step_rows;

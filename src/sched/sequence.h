@@ -31,6 +31,10 @@ typedef struct sequence {
     int32_t awaited_length;
     // What its tokens below -1 stand for, by their positions until it first slides; or NULL.
     const float *const *inputs;
+    // Likewise, up to geometry_length. Later tokens have the last one's, which is not an image's.
+    const row_geometry *geometry;
+    int32_t geometry_length;
+    int32_t adapter; // which table.root must tell apart
     // It gets no rows while it would have to compute any before this, whose inputs are not ready.
     int32_t unready_length;
 

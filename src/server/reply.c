@@ -162,6 +162,7 @@ static void take_usage(reply *answer, running_prompt *prompt, const brisk_usage 
     sum->dropped_tokens += usage->dropped_tokens;
     sum->dropped_messages += usage->dropped_messages;
     sum->shifted_tokens += usage->shifted_tokens;
+    sum->recomputed_tokens += usage->recomputed_tokens;
     sum->generated_tokens += usage->generated_tokens;
     sum->drafted_tokens += usage->drafted_tokens;
     sum->accepted_tokens += usage->accepted_tokens;

@@ -28,9 +28,11 @@ void reply_write_costs(const brisk_usage *usage, size_t choice_count, buffer *ou
     buffer_printf(out,
                   "},\"context_usage\":{\"reused_tokens\":%d,\"moved_tokens\":%d,"
                   "\"computed_tokens\":%d,\"first_computed\":%d,\"dropped_tokens\":%d,"
-                  "\"dropped_messages\":%d,\"shifted_tokens\":%" PRId64 "}",
+                  "\"dropped_messages\":%d,\"shifted_tokens\":%" PRId64
+                  ",\"recomputed_tokens\":%" PRId64 "}",
                   usage->cached_tokens, usage->moved_tokens, computed, usage->first_computed,
-                  usage->dropped_tokens, usage->dropped_messages, usage->shifted_tokens);
+                  usage->dropped_tokens, usage->dropped_messages, usage->shifted_tokens,
+                  usage->recomputed_tokens);
 }
 
 void reply_write_logprob(float logprob, buffer *out) {

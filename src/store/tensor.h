@@ -10,18 +10,27 @@ typedef struct tensor {
     quant_type type;        // what readers get
     quant_type stored_type; // what the file holds; differs when quantising on load
     int dim_count;
-    int64_t dims[TENSOR_MAX_DIMS]; // fastest first, as in GGUF; unused ones are 1
-    const uint8_t *data;           // in stored_type
-    bool mapped;                   // data lies in a file mapping
-    // Unless 0: in each run of head_rows rows, readers get the two halves of the first paired_rows
-    // interleaved. In a vector, which must be of floats, the same goes for its values.
-    int head_rows;
-    int paired_rows;
+    int64_t dims[TENSOR_MAX_DIMS];  // fastest first, as in GGUF; unused ones are 1
+    const uint8_t *data;            // in stored_type
+    bool mapped;                    // data lies in a file mapping
+    const struct tensor_view *view; // unless NULL, it stands in for data
 } tensor;
+
+// Shows a file's matrices in another arrangement, without copying them.
+typedef struct tensor_view {
+    // One that holds every matrix of the stack, or one for each. They are not views.
+    const tensor *const *sources;
+    int source_count;
+    const int32_t *rows;    // of a source's matrix, for each of the view's; NULL for the same
+    const int32_t *columns; // likewise; for floats only
+    bool transposed;        // a source's matrix has the view's rows as columns; for floats only
+    // Unless NULL, the source is MXFP4 as safetensors has it: codes in order, and scales here.
+    const uint8_t *exponents;
+} tensor_view;
 
 // Whether readers get something other than the file's bytes.
 static inline bool tensor_is_converted(const tensor *source) {
-    return source->type != source->stored_type || source->paired_rows;
+    return source->type != source->stored_type || source->view;
 }
 
 static inline int64_t tensor_columns(const tensor *source) {

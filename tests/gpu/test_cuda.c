@@ -42,7 +42,7 @@ static void check_format(quant_type type, cuda_device gpu) {
     plan_builder builder = {0};
     plan_buffer x = plan_add_buffer(&builder, columns), logits = plan_add_buffer(&builder, ROWS);
     plan_add_embed(&builder, (embed_op){toy_add_tensor(&toy, type, columns, ROWS), x});
-    plan_add_keep_outputs(&builder, x, plan_add_buffer(&builder, 1));
+    plan_add_keep_outputs(&builder, (keep_outputs_op){2, {x, plan_add_buffer(&builder, 1)}});
     plan_add_project(&builder, (project_op){x, logits, .matrices = {weights}});
     assert_true(plan_builder_finish(&builder, logits, &toy.forward, NULL));
 

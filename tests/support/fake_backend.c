@@ -27,7 +27,8 @@ static bool fake_estimate(const plan *forward, const backend_config *config, bac
     (void)forward;
     (void)config;
     (void)error;
-    *memory = (backend_memory){.weights = 4 << 20, .widening = 1 << 20, .kv_page = PAGE_BYTES};
+    *memory =
+        (backend_memory){.weights = 4 << 20, .widening = 1 << 20, .page[PAGE_FULL] = PAGE_BYTES};
     return true;
 }
 
@@ -84,8 +85,9 @@ static float *fake_wait(backend *self, brisk_error *error) {
     return device.logits;
 }
 
-static bool fake_read_page(backend *self, int32_t page, int32_t slots, void *bytes,
+static bool fake_read_page(backend *self, page_kind kind, int32_t page, int32_t slots, void *bytes,
                            brisk_error *error) {
+    (void)kind;
     (void)self;
     (void)error;
     memset(bytes, 0, PAGE_BYTES);
@@ -93,7 +95,9 @@ static bool fake_read_page(backend *self, int32_t page, int32_t slots, void *byt
     return true;
 }
 
-static bool fake_write_page(backend *self, int32_t page, const void *bytes, brisk_error *error) {
+static bool fake_write_page(backend *self, page_kind kind, int32_t page, const void *bytes,
+                            brisk_error *error) {
+    (void)kind;
     (void)self;
     if (fake.refuses_pages)
         return error_set(error, BRISK_INTERNAL_ERROR, "the fake device failed");

@@ -6,7 +6,7 @@
 #include "plan/builder.h"
 #include "support/check.h"
 
-enum { WIDTH = 256, HIDDEN = 96, PAGES = DIV_UP(TOY_TOKENS, KV_PAGE_TOKENS), MAX_ROWS = 320 };
+enum { WIDTH = 256, HIDDEN = 96 };
 
 // Random bytes are a valid block of any format, if its scales turn out moderate.
 static void draw_block(toy_model *toy, quant_type type, float limit, uint8_t *block) {
@@ -60,10 +60,13 @@ void toy_build(toy_model *toy, toy_shape shape) {
     double frequencies[MAX_HEAD_SIZE / 2];
     for (int i = 0; i < head_size / 2; i++)
         frequencies[i] = pow(1e4, -2.0 * i / head_size);
-    const double *table = plan_add_frequencies(&builder, frequencies, head_size / 2);
+    const double *table =
+        plan_add_rotation(&builder, (rope){.dims = head_size, .frequencies = frequencies})
+            .frequencies;
 
     plan_add_embed(&builder, (embed_op){toy_add_tensor(toy, QUANT_F32, WIDTH, TOY_VOCABULARY), x});
     for (int layer = 0; layer < 2; layer++) {
+        builder.layer = layer;
         plan_add_project(
             &builder,
             (project_op){x, qkv, add_norm(toy, WIDTH),
@@ -86,12 +89,13 @@ void toy_build(toy_model *toy, toy_shape shape) {
         }
         plan_add_attend(&builder, attend);
         if (layer == 1)
-            plan_add_keep_outputs(&builder, x, mixed);
+            plan_add_keep_outputs(&builder, (keep_outputs_op){2, {x, mixed}});
         plan_add_project(&builder,
                          (project_op){mixed, x, .ending = PROJECT_ADD,
                                       .matrices = {toy_add_tensor(toy, QUANT_F16, q, WIDTH)}});
         plan_add_project(&builder,
-                         (project_op){x, hidden, add_norm(toy, WIDTH), .ending = PROJECT_SILU_GATE,
+                         (project_op){x, hidden, add_norm(toy, WIDTH), .ending = PROJECT_GATE,
+                                      .curve = ACTIVATION_SILU,
                                       .matrices = {toy_add_tensor(toy, types[2], WIDTH, HIDDEN),
                                                    toy_add_tensor(toy, types[0], WIDTH, HIDDEN)}});
         plan_add_project(&builder,
@@ -108,62 +112,6 @@ void toy_free(toy_model *toy) {
     plan_free(&toy->forward);
     for (int i = 0; i < toy->tensor_count; i++)
         free((void *)toy->tensors[i].data);
-}
-
-toy_setting toy_plain_setting(const backend_class *class, quant_type kv_type) {
-    return (toy_setting){class,
-                         {.threads = 1,
-                          .max_rows = MAX_ROWS,
-                          .max_outputs = MAX_ROWS,
-                          .context_tokens = TOY_TOKENS,
-                          .kv_pages = 3 * PAGES,
-                          .key_type = kv_type,
-                          .value_type = kv_type},
-                         .chunk = TOY_TOKENS};
-}
-
-void toy_run(const toy_model *toy, toy_setting how, toy_logits out) {
-    enum { CUT_AT = 200, KEPT = 10, DROPPED = 70, MOVE_AFTER = 100 };
-    backend *device = how.class->open(&toy->forward, &how.config, NULL);
-    assert_non_null(device);
-    kv_run runs[PAGES], other_runs[PAGES];
-    for (int i = 0; i < PAGES; i++) {
-        runs[i] = (kv_run){.page = i, .length = KV_PAGE_TOKENS};
-        other_runs[i] = (kv_run){.page = 2 * PAGES + i, .length = KV_PAGE_TOKENS};
-    }
-    for (int done = 0, position = 0, steps = 0; done < TOY_TOKENS; steps++) {
-        if (how.cut && done == CUT_AT) {
-            runs[0].length = KEPT;
-            runs[1].first_slot = KEPT + DROPPED - KV_PAGE_TOKENS;
-            runs[1].length -= runs[1].first_slot;
-            for (int i = 1; i < PAGES; i++)
-                runs[i].offset = DROPPED;
-            position -= DROPPED;
-        }
-        page_copy copies[PAGES];
-        int copy_count = how.crowded && done >= MOVE_AFTER && runs[0].page == 0 ? PAGES : 0;
-        for (int i = 0; i < copy_count; i++) {
-            copies[i] = (page_copy){runs[i].page, 2 * PAGES - 1 - i};
-            runs[i].page = copies[i].to;
-        }
-        int count = MIN(how.chunk, (how.cut && done < CUT_AT ? CUT_AT : TOY_TOKENS) - done);
-        int lead = how.crowded, skipped = how.last_only ? count - 1 : 0;
-        int32_t tokens[MAX_ROWS] = {3}, outputs[MAX_ROWS];
-        for (int i = 0; i < count; i++)
-            tokens[lead + i] = (done + i) * (done + i + 3) % TOY_VOCABULARY;
-        for (int i = skipped; i < count; i++)
-            outputs[i - skipped] = lead + i;
-        batch_span spans[] = {{0, 1, steps, other_runs, PAGES},
-                              {lead, count, position, runs, PAGES}};
-        batch work = {tokens,  lead + count,    spans + !lead, 1 + lead,
-                      outputs, count - skipped, copies,        copy_count};
-        assert_true(how.class->submit(device, &work, NULL));
-        memcpy(out[done + skipped], how.class->wait(device, NULL),
-               (size_t)work.output_count * sizeof *out);
-        done += count;
-        position += count;
-    }
-    how.class->close(device);
 }
 
 double relative_error(const float *got, const float *wanted, size_t count) {

@@ -1,9 +1,9 @@
-// A small plan with every kind of op, and a way to run one sequence through any backend.
+// Small plans with every kind of op, and a way to run one sequence through any backend.
 #pragma once
 
 #include "plan/backend.h"
 
-enum { TOY_TOKENS = 300, TOY_VOCABULARY = 51, TOY_MAX_TENSORS = 40 };
+enum { TOY_TOKENS = 300, TOY_VOCABULARY = 51, TOY_MAX_TENSORS = 80 };
 
 typedef struct toy_shape {
     bool quantised;
@@ -21,6 +21,10 @@ typedef struct toy_model {
 
 // Two layers with sizes that fill no tile evenly. The first has a window, head norms and biases.
 void toy_build(toy_model *toy, toy_shape shape);
+// Three layers with all that the first toy lacks: recurrence, experts, sinks, borrowed keys, two
+// adapters, and an image from token 120 to 135. Routing depends on the token alone, so that
+// rounding never changes it.
+void toy_build_hybrid(toy_model *toy, toy_shape shape);
 // Seeded weights of any type, which the toy owns. A single row is near 1, as a norm's is.
 const tensor *toy_add_tensor(toy_model *toy, quant_type type, int columns, int rows);
 void toy_free(toy_model *toy);
@@ -29,9 +33,11 @@ typedef struct toy_setting {
     const backend_class *class;
     backend_config config;
     int chunk;
-    bool crowded;   // shares its steps with another sequence, and moves to other pages midway
-    bool last_only; // asks for the logits of each chunk's last row only
-    bool cut;       // loses tokens from its middle, two thirds of the way
+    bool crowded;      // shares its steps with another sequence, and moves to other pages midway
+    bool last_only;    // asks for the logits of each chunk's last row only
+    bool cut;          // loses tokens from its middle, two thirds of the way
+    bool window_pages; // has them, and gives up those behind the window
+    int adapter;
 } toy_setting;
 
 typedef float toy_logits[TOY_TOKENS][TOY_VOCABULARY];

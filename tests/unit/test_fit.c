@@ -13,7 +13,7 @@ static bool estimate(const plan *forward, const backend_config *config, backend_
     *memory = (backend_memory){.widening = config->compact ? 0 : GIB};
     memory->weights = 4 * GIB + memory->widening;
     memory->scratch = (size_t)config->context_tokens * 1024;
-    memory->kv_page = 16 * GIB / (TRAINED / KV_PAGE_TOKENS);
+    memory->page[PAGE_FULL] = 16 * GIB / (TRAINED / KV_PAGE_TOKENS);
     return true;
 }
 
@@ -31,7 +31,7 @@ static bool fit(double available_gib, int32_t asked_context) {
         return false;
     assert_true(config.kv_pages * KV_PAGE_TOKENS >= config.context_tokens);
     assert_true(result.memory.weights + result.memory.scratch +
-                    result.memory.kv_page * config.kv_pages <=
+                    result.memory.page[PAGE_FULL] * config.kv_pages <=
                 request.available);
     return true;
 }

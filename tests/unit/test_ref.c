@@ -7,6 +7,7 @@
 #include "backend/backends.h"
 #include "plan/builder.h"
 #include "support/check.h"
+#include "support/toy_model.h"
 
 enum { HEAD = 32, WIDTH = 3 * HEAD, VOCABULARY = 50, TOKENS = 100, PAGE = KV_PAGE_TOKENS };
 
@@ -39,11 +40,11 @@ static int set_up(void **state) {
     plan_buffer qkv = plan_add_buffer(&builder, WIDTH);
     plan_buffer attended = plan_add_buffer(&builder, HEAD);
     plan_buffer logits = plan_add_buffer(&builder, VOCABULARY);
-    rope rotation = {ROPE_HALVES, HEAD, plan_add_frequencies(&builder, frequencies, HEAD / 2), 1};
+    rope rotation = plan_add_rotation(&builder, (rope){ROPE_HALVES, HEAD, frequencies, 1});
     plan_add_embed(&builder, (embed_op){&table, qkv});
     plan_add_attend(&builder, (attend_op){qkv, attended, .heads = 1, .kv_heads = 1,
                                           .head_size = HEAD, .rotation = rotation, .scale = 1});
-    plan_add_keep_outputs(&builder, qkv, attended);
+    plan_add_keep_outputs(&builder, (keep_outputs_op){2, {qkv, attended}});
     plan_add_project(&builder, (project_op){attended, logits, .matrices = {&output}});
     backend_config config = {.max_rows = 2 * TOKENS,
                              .max_outputs = 2,
@@ -133,12 +134,31 @@ static void refuses_a_span_past_the_context(void **state) {
     assert_contains(error.message, "limits");
 }
 
+static void hybrid_logits_depend_only_on_the_sequence(void **state) {
+    (void)state;
+    static toy_logits wanted, got;
+    toy_model toy;
+    toy_build_hybrid(&toy, (toy_shape){.heads = 4, .kv_heads = 2, .head_size = 64});
+    toy_setting how = toy_plain_setting(&ref_backend, QUANT_F16);
+    toy_run(&toy, how, wanted);
+    how.chunk = 23;
+    how.crowded = how.last_only = how.window_pages = true;
+    memcpy(got, wanted, sizeof got);
+    toy_run(&toy, how, got);
+    assert_memory_equal(got, wanted, sizeof got);
+    how.adapter = how.last_only = false;
+    toy_run(&toy, how, got);
+    assert_true(relative_error(*got, *wanted, (size_t)TOY_TOKENS * TOY_VOCABULARY) > 0.1);
+    toy_free(&toy);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(spans_share_a_step_without_meeting),
         cmocka_unit_test(a_copied_page_continues_the_sequence),
         cmocka_unit_test(an_offset_closes_the_gap_of_a_cut),
         cmocka_unit_test(refuses_a_span_past_the_context),
+        cmocka_unit_test(hybrid_logits_depend_only_on_the_sequence),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }

@@ -100,6 +100,8 @@ static bool submit(backend *self, const batch *work, brisk_error *error) {
         case OP_JOIN_ROWS:
             rows_join(cpu, &step->source->join_rows);
             break;
+        default:
+            return error_set(error, BRISK_BAD_MODEL, "the CPU backend cannot run this op");
         }
     }
     return true;
@@ -121,7 +123,9 @@ static void blank_slots(const cpu_state *cpu, const cpu_op *step, int32_t first,
             cpu->kernels->store_kv(shape, zeros, zeros, slot, keys, head_values(shape, keys));
 }
 
-static bool read_page(backend *self, int32_t page, int32_t slots, void *bytes, brisk_error *error) {
+static bool read_page(backend *self, page_kind kind, int32_t page, int32_t slots, void *bytes,
+                      brisk_error *error) {
+    (void)kind;
     (void)error;
     const cpu_state *cpu = (cpu_state *)self;
     memcpy(bytes, cpu->kv.data + (size_t)page * cpu->page_size, cpu->page_size);
@@ -131,7 +135,9 @@ static bool read_page(backend *self, int32_t page, int32_t slots, void *bytes, b
     return true;
 }
 
-static bool write_page(backend *self, int32_t page, const void *bytes, brisk_error *error) {
+static bool write_page(backend *self, page_kind kind, int32_t page, const void *bytes,
+                       brisk_error *error) {
+    (void)kind;
     (void)error;
     cpu_state *cpu = (cpu_state *)self;
     memcpy(cpu->kv.data + (size_t)page * cpu->page_size, bytes, cpu->page_size);

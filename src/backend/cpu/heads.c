@@ -51,7 +51,7 @@ void heads_place_rows(cpu_state *cpu) {
 }
 
 static void compute_turns(const rope *rotation, int64_t position, float *turns) {
-    rope_turns(rotation, position, turns, turns + rotation->dims / 2);
+    rope_turns(rotation, position, NULL, turns, turns + rotation->dims / 2);
 }
 
 static float *row_turns(const cpu_state *cpu, int row) {

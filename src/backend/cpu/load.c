@@ -125,7 +125,7 @@ bool cpu_describe(cpu_state *cpu, backend_memory *memory, brisk_error *error) {
     allot_scratch(cpu, &scratch);
     memory->weights += weights.used;
     memory->scratch = scratch.used;
-    memory->kv_page = cpu->page_size;
+    memory->page[PAGE_FULL] = cpu->page_size;
     return true;
 }
 
@@ -164,7 +164,7 @@ static void pack_task(void *context, int task, int thread) {
 bool cpu_load(cpu_state *cpu, const backend_memory *memory, brisk_error *error) {
     if (!region_reserve(&cpu->weights, memory->weights, error) ||
         !region_reserve(&cpu->scratch, memory->scratch, error) ||
-        !region_reserve(&cpu->kv, memory->kv_page * (size_t)cpu->config.kv_pages, error))
+        !region_reserve(&cpu->kv, memory->page[PAGE_FULL] * (size_t)cpu->config.kv_pages, error))
         return false;
     allot_weights(cpu, &(allotment){.memory = cpu->weights.data});
     allot_scratch(cpu, &(allotment){.memory = cpu->scratch.data});

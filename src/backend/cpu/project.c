@@ -88,7 +88,7 @@ static void project_strip(void *context, int task, int thread) {
     task_scratch *scratch = thread_scratch(cpu, thread);
     int first_token = task / job->strip_count * job->task_tokens;
     int token_count = MIN(cpu->row_count - first_token, job->task_tokens);
-    bool gated = job->op->ending == PROJECT_SILU_GATE;
+    bool gated = job->op->ending == PROJECT_GATE;
 
     int m = gated, strip = task % job->strip_count, output_column = 0;
     for (; strip >= step->matrices[m].strip_count; m++) {
@@ -110,7 +110,7 @@ static void project_strip(void *context, int task, int thread) {
         .token_count = token_count,
         .output = buffer_row(cpu, job->op->output, first_token) + output_column + row,
         .output_stride = cpu->strides[job->op->output],
-        .curve = job->op->curve,
+        .curve = gated ? ACTIVATION_NONE : job->op->curve,
     });
 }
 
@@ -144,7 +144,7 @@ void project_run(cpu_state *cpu, const cpu_op *step) {
     assign_inputs(&job);
     pool_run(cpu->workers, DIV_UP(cpu->row_count, PREPARE_ROWS), prepare_rows, &job);
 
-    for (int m = job.op->ending == PROJECT_SILU_GATE; m < job.op->matrix_count; m++)
+    for (int m = job.op->ending == PROJECT_GATE; m < job.op->matrix_count; m++)
         job.strip_count += step->matrices[m].strip_count;
     // Tokens are shared out only as far as there are too few strips to keep the threads busy.
     int shares = DIV_UP(TASKS_PER_THREAD * cpu->config.threads, MAX(job.strip_count, 1));

@@ -110,21 +110,23 @@ static float *wait_for_outputs(backend *base, brisk_error *error) {
     return check(self, error) ? self->rest.logits : NULL;
 }
 
-static bool read_page(backend *base, int32_t page, int32_t slots, void *bytes, brisk_error *error) {
+static bool read_page(backend *base, page_kind kind, int32_t page, int32_t slots, void *bytes,
+                      brisk_error *error) {
     gpu_state *self = (gpu_state *)base;
     executor_read_page(&self->rest, page, slots, bytes);
     return check(self, error) &&
-           (!self->cpu || cpu_backend.read_page(self->cpu, page, slots,
+           (!self->cpu || cpu_backend.read_page(self->cpu, kind, page, slots,
                                                 (uint8_t *)bytes + self->rest.page_size, error));
 }
 
-static bool write_page(backend *base, int32_t page, const void *bytes, brisk_error *error) {
+static bool write_page(backend *base, page_kind kind, int32_t page, const void *bytes,
+                       brisk_error *error) {
     gpu_state *self = (gpu_state *)base;
     executor_write_page(&self->rest, page, bytes);
     return check(self, error) &&
            (!self->cpu ||
-            cpu_backend.write_page(self->cpu, page, (const uint8_t *)bytes + self->rest.page_size,
-                                   error));
+            cpu_backend.write_page(self->cpu, kind, page,
+                                   (const uint8_t *)bytes + self->rest.page_size, error));
 }
 
 const backend_class cuda_backend = {

@@ -93,7 +93,7 @@ static void launch_project(const launcher *step, const gpu_op *project) {
     const project_op *source = &project->source->project;
     project_job job = {.input = ready_input(step, project),
                        .output_stride = step->self->model->buffer_widths[source->output]};
-    bool gated = source->ending == PROJECT_SILU_GATE;
+    bool gated = source->ending == PROJECT_GATE;
     float *output = step->self->buffers[source->output];
     for (int m = 0, first_strip = 0; m < project->matrix_count; m++) {
         const gpu_matrix *each = &project->matrices[m];
@@ -216,6 +216,8 @@ static void launch_op(const launcher *step, const gpu_op *next, bool all_outputs
         break;
     case OP_JOIN_ROWS:
         launch_keep(step, source->join_rows.input, source->join_rows.output);
+        break;
+    default:
         break;
     }
 }

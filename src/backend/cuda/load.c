@@ -115,8 +115,8 @@ bool executor_describe(executor *self, const plan *model, const backend_config *
     }
     memory->gpu_weights += weights_place(self, NULL);
     memory->gpu_scratch += reserve_scratch(self);
-    memory->gpu_kv_page += self->page_size;
-    memory->kv_page += self->page_size;
+    memory->gpu_page[PAGE_FULL] += self->page_size;
+    memory->page[PAGE_FULL] += self->page_size;
     memory->scratch += logits_size(self) + COUNT_OF(self->flights) * largest_tables(self);
     return true;
 }

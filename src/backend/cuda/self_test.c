@@ -132,7 +132,7 @@ static bool test_format(card *gpu, const tensor *weights, const backend_config *
     self.output_width = (int)MIN(tensor_row_count(weights), TABLE_ROWS);
     int64_t dims[] = {MIN(tensor_columns(weights), 2 * BLOCK_COLUMNS), self.output_width, 1, 1};
     memcpy(self.table.dims, dims, sizeof dims);
-    self.table.head_rows = self.table.paired_rows = 0;
+    self.table.view = NULL;
     self.middle = (op){OP_PROJECT, .project = {0, 1, .matrix_count = 1, .matrices = {&self.table}}};
     return run_trial(&self, gpu, *config, error);
 }

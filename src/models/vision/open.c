@@ -36,11 +36,12 @@ static bool has_token(const tokenizer *vocabulary, const char *spelling) {
 
 static void check_match(const model_settings *source, const vision_model *eyes,
                         const vision_partner *partner) {
-    if (eyes->tower.vocabulary_size != partner->width)
+    if (eyes->tower.vocabulary_size != partner->forward->buffer_widths[PLAN_INPUT_BUFFER])
         settings_fail(source,
                       "this projector is for a model of width %d, and this model's is %d; use the "
                       "mmproj file that was published with the model",
-                      eyes->tower.vocabulary_size, partner->width);
+                      eyes->tower.vocabulary_size,
+                      partner->forward->buffer_widths[PLAN_INPUT_BUFFER]);
     if (eyes->config.family == VISION_SMOLVLM && !has_token(partner->vocabulary, VISION_TILE_TOKEN))
         settings_fail(source, "this projector is SmolVLM's, and the model lacks its image tokens; "
                               "use the mmproj file that was published with the model");
