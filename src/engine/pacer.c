@@ -7,19 +7,25 @@ enum {
     LEAST_BUSY_ROWS = 16,
     LEAST_IDLE_ROWS = 128,
     FIRST_BUSY_ROWS = 32,
-    ATTENTION_SLOWNESS = 3, // of its float arithmetic beside that of quantised matrices
+    FLOAT_SLOWNESS = 3,  // of attention's and recurrence's arithmetic, beside quantised matrices'
+    RECUR_PASSES = 3,    // over a state, for each row
+    SHORT_WINDOW = 4096, // is soon full, and from then on costs the same at any position
 };
 
 pacer pacer_for(const plan *model, double budget_seconds) {
     double each_row = 0, each_position = 1;
     for (const op *step = model->ops;
          step < model->ops + model->op_count && step->kind != OP_KEEP_OUTPUTS; step++) {
-        for (int m = 0; step->kind == OP_PROJECT && m < step->project.matrix_count; m++) {
-            const tensor *weights = step->project.matrices[m];
-            each_row += (double)tensor_columns(weights) * (double)tensor_row_count(weights);
-        }
-        if (step->kind == OP_ATTEND)
-            each_position += 2.0 * ATTENTION_SLOWNESS * step->attend.heads * step->attend.head_size;
+        each_row += op_products(step);
+        if (step->kind == OP_RECUR)
+            each_row += RECUR_PASSES * FLOAT_SLOWNESS * (double)recur_state_floats(&step->recur);
+        if (step->kind != OP_ATTEND)
+            continue;
+        double each_key = 2.0 * FLOAT_SLOWNESS * step->attend.heads * step->attend.head_size;
+        if (step->attend.window > 0 && step->attend.window <= SHORT_WINDOW)
+            each_row += each_key * step->attend.window;
+        else
+            each_position += each_key;
     }
     return (pacer){budget_seconds, 0, (int32_t)MIN(MAX(each_row / each_position, 1), INT32_MAX)};
 }

@@ -33,6 +33,7 @@ struct scheduler {
     batch_span *spans;
     int32_t *output_rows;
     copy_list copies;
+    int32_t given_rows;
     int32_t spare_outputs; // for drafts
 };
 
@@ -250,12 +251,24 @@ static void admit_waiting(scheduler *self) {
 
 // ---- How many rows each gets ----
 
+// Rows that see each other share a step. They wait for the next unless they would start the span.
+static int32_t span_end(const scheduler *self, const sequence *line, int32_t wanted) {
+    int32_t start = line->table.length, end = wanted;
+    while (end > start && sequence_geometry(line, end - 1).sees_ahead > 0)
+        end--;
+    if (end > start || wanted == start || line->step_rows > 0)
+        return end;
+    end = wanted + sequence_geometry(line, wanted - 1).sees_ahead;
+    return end - start <= self->config.max_rows - self->given_rows ? end : start;
+}
+
 // Returns the rows given.
 static int32_t give_rows(scheduler *self, sequence *line, int32_t most) {
     int32_t before = line->table.length;
-    cache_append(self->pool, &line->table, line->tokens, before + MIN(most, rows_left(line)),
-                 &self->copies);
+    int32_t end = span_end(self, line, before + MIN(most, rows_left(line)));
+    cache_append(self->pool, &line->table, line->tokens, end, &self->copies);
     line->step_rows += line->table.length - before;
+    self->given_rows += line->table.length - before;
     return line->table.length - before;
 }
 
@@ -322,7 +335,8 @@ static void give_all_rows(scheduler *self, prefill_pace pace) {
     scheduler_step *step = &self->step;
     int32_t prompt_count = 0;
     bool one_awaits = false; // its pages arrive between steps, so steps are kept short
-    self->copies.count = step->decoding_count = step->prompt_rows = step->unready_count = 0;
+    self->copies.count = self->given_rows = 0;
+    step->decoding_count = step->prompt_rows = step->unready_count = 0;
     sequence *line;
     TAILQ_FOREACH (line, &self->running, link) {
         line->step_rows = 0;
@@ -376,9 +390,7 @@ static void add_inputs(scheduler *self, const sequence *line, int32_t position) 
         self->inputs[work->row_count + i] = stands_in ? line->inputs[position + i] : NULL;
         if (stands_in)
             work->inputs = self->inputs;
-        self->geometry[work->row_count + i] =
-            line->geometry ? line->geometry[MIN(position + i, line->geometry_length - 1)]
-                           : (row_geometry){0};
+        self->geometry[work->row_count + i] = sequence_geometry(line, position + i);
     }
     if (line->geometry)
         work->geometry = self->geometry;

@@ -10,8 +10,8 @@
 typedef struct scheduler scheduler;
 
 typedef struct scheduler_config {
-    int32_t max_rows;
-    int32_t max_running;       // fewer than max_rows
+    int32_t max_rows;    // with room, beside max_running, for all the rows that see each other
+    int32_t max_running; // fewer than max_rows
     int32_t min_shared_tokens; // a prompt sits out a step in which others compute this much of it
 } scheduler_config;
 

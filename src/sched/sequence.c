@@ -25,3 +25,11 @@ void sequence_free(sequence *line) {
     free(line->table.runs);
     *line = (sequence){0};
 }
+
+row_geometry sequence_geometry(const sequence *line, int32_t position) {
+    if (!line->geometry)
+        return (row_geometry){0};
+    if (position >= line->slide.keep)
+        position += line->shifted_tokens;
+    return line->geometry[MIN(position, line->geometry_length - 1)];
+}

@@ -58,3 +58,5 @@ bool sequence_init(sequence *line, const int32_t *tokens, int32_t length, int32_
                    int32_t page_tokens);
 // It must be idle.
 void sequence_free(sequence *line);
+
+row_geometry sequence_geometry(const sequence *line, int32_t position);

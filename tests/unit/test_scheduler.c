@@ -174,6 +174,27 @@ static void rows_are_fewer_where_they_cost_more(void **state) {
     world_close(self);
 }
 
+static void rows_that_see_each_other_share_a_step(void **state) {
+    (void)state;
+    enum { LENGTH = 300, IMAGE = 100 };
+    row_geometry geometry[LENGTH + 1] = {0};
+    for (int32_t i = 0; i < IMAGE; i++)
+        geometry[40 + i].sees_ahead = geometry[142 + i].sees_ahead = IMAGE - 1 - i;
+    world *self = world_with_pages(256);
+    submit_sharing(self, 0, 5, 200);
+    for (int32_t i = 0; i < 3; i++) {
+        sequence *line = submit_sharing(self, 0, LENGTH, 1);
+        line->geometry = geometry;
+        line->geometry_length = LENGTH + 1;
+    }
+    while (scheduler_has_work(self->queue)) {
+        run_step(self);
+        for (int32_t i = 1; i <= 3; i++)
+            assert_int_equal(geometry[MAX(self->lines[i].table.length - 1, 0)].sees_ahead, 0);
+    }
+    world_close(self);
+}
+
 // The pool sizes make the long prompt wait for rows, and then for pages.
 static void a_long_prompt_outlasts_endless_short_ones(void **state) {
     (void)state;
@@ -277,6 +298,7 @@ int main(void) {
         cmocka_unit_test(a_cold_prefix_is_computed_once),
         cmocka_unit_test(streams_flow_and_short_prompts_pass_a_long_one),
         cmocka_unit_test(rows_are_fewer_where_they_cost_more),
+        cmocka_unit_test(rows_that_see_each_other_share_a_step),
         cmocka_unit_test(a_long_prompt_outlasts_endless_short_ones),
         cmocka_unit_test(a_short_prompt_passes_one_that_waits_for_pages),
         cmocka_unit_test(sequences_that_each_fill_the_pool_all_finish),
