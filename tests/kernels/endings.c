@@ -21,7 +21,7 @@ static void check_ending(const kernel_set *set, int rows, bool biased, bool gate
     memcpy(output, before, size);
     set->kernels->finish(&(strip_ending){results, biased ? bias : NULL, gated ? gates : NULL,
                                          biased ? gate_bias : NULL, add, rows, TOKENS, output,
-                                         (size_t)rows});
+                                         (size_t)rows, gated ? ACTIVATION_SILU : ACTIVATION_NONE});
     bool accurate = true;
     for (int i = 0; i < TOKENS * rows; i++) {
         int row = i % rows, at = i / rows * set->kernels->strip_rows + row;

@@ -16,13 +16,14 @@ static void assert_same_bits(const toy_model *toy, toy_setting how) {
     assert_memory_equal(got, wanted, sizeof got);
 }
 
-static void logits_depend_on_nothing_but_the_sequence(void **state) {
-    (void)state;
+typedef void toy_builder(toy_model *toy, toy_shape shape);
+
+static void assert_only_the_sequence_counts(toy_builder *build) {
     static const struct {
         int chunk, threads;
     } mixes[] = {{1, 2}, {3, 1}, {7, 3}, {37, 8}, {299, 2}};
     toy_model toy;
-    toy_build(&toy, QUANTISED);
+    build(&toy, QUANTISED);
     for (int variant = 0; variant < 2; variant++) {
         toy_setting how = toy_plain_setting(&cpu_backend, variant ? QUANT_Q8_0 : QUANT_F16);
         how.cut = variant;
@@ -33,25 +34,35 @@ static void logits_depend_on_nothing_but_the_sequence(void **state) {
             how.config.compact = i == 3;
             how.crowded = i != 1;
             how.last_only = i == 2;
+            how.window_pages = i != 4;
             assert_same_bits(&toy, how);
         }
     }
     toy_free(&toy);
 }
 
+static void logits_depend_on_nothing_but_the_sequence(void **state) {
+    (void)state;
+    assert_only_the_sequence_counts(toy_build);
+    assert_only_the_sequence_counts(toy_build_hybrid);
+}
+
 static void kernel_sets_agree(void **state) {
     (void)state;
-    toy_model toy;
-    toy_build(&toy, QUANTISED);
-    toy_setting how = toy_plain_setting(&cpu_backend, QUANT_F16);
-    toy_run(&toy, how, wanted);
-    // The scalar set's multiply-add rounds twice, so only the kernel checker holds it to the bit.
-    for (const kernel_set *set = kernel_sets; set->needs; set++) {
-        how.config.kernels = set->name;
-        if (kernel_set_choose(set->name, cpu_features(), NULL))
-            assert_same_bits(&toy, how);
+    for (int hybrid = 0; hybrid < 2; hybrid++) {
+        toy_model toy;
+        (hybrid ? toy_build_hybrid : toy_build)(&toy, QUANTISED);
+        toy_setting how = toy_plain_setting(&cpu_backend, QUANT_F16);
+        toy_run(&toy, how, wanted);
+        // The scalar set's multiply-add rounds twice, so only the kernel checker holds it to the
+        // bit.
+        for (const kernel_set *set = kernel_sets; set->needs; set++) {
+            how.config.kernels = set->name;
+            if (kernel_set_choose(set->name, cpu_features(), NULL))
+                assert_same_bits(&toy, how);
+        }
+        toy_free(&toy);
     }
-    toy_free(&toy);
 }
 
 static void agrees_with_the_reference(void **state) {
@@ -59,16 +70,20 @@ static void agrees_with_the_reference(void **state) {
     // Float weights leave only rare differences in rounding keys and values. The other two cases
     // round to about 1% in each of a dozen places; a wrong page or turn gives errors near 1.
     static const struct {
-        bool quantised;
+        toy_builder *build;
+        toy_shape shape;
         quant_type kv_type;
         double tolerance;
-    } cases[] = {{false, QUANT_F16, 5e-4}, {false, QUANT_Q8_0, 0.02}, {true, QUANT_F16, 0.06}};
+    } cases[] = {{toy_build, {false, 6, 2, 40}, QUANT_F16, 5e-4},
+                 {toy_build, {false, 6, 2, 64}, QUANT_Q8_0, 0.02},
+                 {toy_build, {true, 6, 2, 40}, QUANT_F16, 0.06},
+                 {toy_build_hybrid, {false, 2, 1, MAX_HEAD_SIZE}, QUANT_F16, 5e-4},
+                 {toy_build_hybrid, {true, 6, 2, 40}, QUANT_F16, 0.06}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         toy_model toy;
-        toy_build(&toy,
-                  (toy_shape){cases[i].quantised, 6, 2, cases[i].kv_type == QUANT_Q8_0 ? 64 : 40});
+        cases[i].build(&toy, cases[i].shape);
         toy_setting how = toy_plain_setting(&cpu_backend, cases[i].kv_type);
-        how.cut = true;
+        how.cut = how.window_pages = true;
         toy_run(&toy, how, got);
         how.class = &ref_backend;
         toy_run(&toy, how, wanted);

@@ -3,6 +3,8 @@
 // A context is cut into segments at places that depend only on its page table. Each segment gives
 // a query one partial, and partials are merged in order. So it makes no difference whether one task
 // walks a whole context or, when there are few queries, each segment is a task of its own.
+#include <math.h>
+
 #include "backend/cpu/state.h"
 
 enum {
@@ -107,10 +109,10 @@ static void find_pieces(const attention *job, const batch_span *span, int kv_hea
     for (int i = 0; i < at->run_count; i++) {
         const kv_run *run = &span->runs[at->run + i];
         const kv_run *later = &span->runs[MIN(at->run + at->run_count + i, span->run_count - 1)];
-        uint8_t *keys = head_keys(job->cpu, job->step, run->page, kv_head);
+        uint8_t *keys = head_keys(job->cpu, job->step, run, kv_head);
         pieces[i] = (kv_piece){keys,
                                head_values(job->shape, keys),
-                               head_keys(job->cpu, job->step, later->page, kv_head),
+                               head_keys(job->cpu, job->step, later, kv_head),
                                run->first_slot,
                                run->length,
                                position};
@@ -158,9 +160,12 @@ static void write_output(const attention *job, const band *rows, int kv_head, fl
     int size = job->op->head_size;
     for (int q = 0; q < rows->row_count * job->group; q++) {
         const float *total = totals + q * partial_floats(job->shape.size);
-        float *output = buffer_row(job->cpu, job->op->output, rows->first_row + q / job->group) +
-                        (kv_head * job->group + q % job->group) * size;
-        float factor = 1 / header_of(job, totals, q)->sum;
+        int head = kv_head * job->group + q % job->group;
+        float *output =
+            buffer_row(job->cpu, job->op->output, rows->first_row + q / job->group) + head * size;
+        const partial_header *header = header_of(job, totals, q);
+        float sunk = job->step->sinks ? expf(job->step->sinks[head] - header->max) : 0;
+        float factor = 1 / (header->sum + sunk);
         for (int i = 0; i < size; i++)
             output[i] = total[i] * factor;
     }
@@ -216,7 +221,8 @@ static void merge_band(void *context, int task, int thread) {
     write_output(job, rows, kv_head, totals);
 }
 
-static void add_row(attention *job, const batch_span *span, int row) {
+static void add_row(attention *job, int row) {
+    const batch_span *span = job->cpu->places[row].span;
     band *last = job->band_count ? &job->bands[job->band_count - 1] : NULL;
     if (last && last->span == span && last->first_row + last->row_count == row &&
         last->row_count < job->band_rows) {
@@ -229,13 +235,8 @@ static void add_row(attention *job, const batch_span *span, int row) {
 
 static void find_bands(attention *job, bool outputs_only) {
     const batch *work = job->cpu->work;
-    const batch_span *span = work->spans;
-    for (int i = 0; i < (outputs_only ? work->output_count : work->row_count); i++) {
-        int row = outputs_only ? work->output_rows[i] : i;
-        while (row >= span->first_row + span->row_count)
-            span++;
-        add_row(job, span, row);
-    }
+    for (int i = 0; i < (outputs_only ? work->output_count : job->cpu->row_count); i++)
+        add_row(job, outputs_only ? work->output_rows[i] : i);
 }
 
 static int count_segments(const attention *job, const band *rows) {
@@ -267,8 +268,10 @@ static void split_bands(attention *job) {
 }
 
 void attention_run(cpu_state *cpu, const cpu_op *step, bool outputs_only) {
-    heads_store(cpu, step);
     const attend_op *attend = &step->source->attend;
+    heads_turn(cpu, &attend->rotation);
+    if (!attend->borrows)
+        heads_store(cpu, step);
     attention job = {.cpu = cpu,
                      .step = step,
                      .op = attend,

@@ -34,7 +34,8 @@ static void close_backend(backend *self) {
     pool_free(cpu->workers);
     region_free(&cpu->weights);
     region_free(&cpu->scratch);
-    region_free(&cpu->kv);
+    for (int kind = 0; kind < PAGE_KINDS; kind++)
+        region_free(&cpu->pages[kind]);
     free(cpu->ops);
     free(cpu);
 }
@@ -54,18 +55,35 @@ static backend *open_backend(const plan *model, const backend_config *config, br
     return NULL;
 }
 
-// Each task takes one slice of every copy, which keeps the copies in order.
-enum { COPY_SLICE = 256 << 10 };
-
-static void copy_slices(void *context, int task, int thread) {
-    (void)thread;
-    const cpu_state *cpu = context;
-    size_t start = (size_t)task * COPY_SLICE;
-    for (int i = 0; i < cpu->work->copy_count; i++) {
-        page_copy copy = cpu->work->copies[i];
-        memmove(cpu->kv.data + (size_t)copy.to * cpu->page_size + start,
-                cpu->kv.data + (size_t)copy.from * cpu->page_size + start,
-                MIN(cpu->page_size - start, COPY_SLICE));
+static void run_op(cpu_state *cpu, const cpu_op *step, bool last) {
+    switch (step->source->kind) {
+    case OP_EMBED:
+        rows_embed(cpu, step);
+        break;
+    case OP_PROJECT:
+        project_run(cpu, step);
+        break;
+    case OP_ATTEND:
+        attention_run(cpu, step, !last && step[1].source->kind == OP_KEEP_OUTPUTS);
+        break;
+    case OP_KEEP_OUTPUTS:
+        rows_keep_outputs(cpu, &step->source->keep_outputs);
+        break;
+    case OP_LAYER_NORM:
+        rows_layer_norm(cpu, step);
+        break;
+    case OP_JOIN_ROWS:
+        rows_join(cpu, &step->source->join_rows);
+        break;
+    case OP_COMBINE:
+        rows_combine(cpu, step);
+        break;
+    case OP_EXPERTS:
+        experts_run(cpu, step);
+        break;
+    case OP_RECUR:
+        recur_run(cpu, step);
+        break;
     }
 }
 
@@ -75,35 +93,12 @@ static bool submit(backend *self, const batch *work, brisk_error *error) {
         return error_set(error, BRISK_INTERNAL_ERROR, "the batch is larger than was planned for");
     cpu->work = work;
     cpu->row_count = work->row_count;
-    if (work->copy_count > 0)
-        pool_run(cpu->workers, (int)DIV_UP(cpu->page_size, COPY_SLICE), copy_slices, cpu);
-    heads_place_rows(cpu);
+    pages_copy(cpu);
+    rows_place(cpu);
     rows_take_inputs(cpu);
-    const cpu_op *end = cpu->ops + (work->end_op ? work->end_op : cpu->model->op_count);
-    for (const cpu_op *step = cpu->ops + work->first_op; step < end && cpu->row_count > 0; step++) {
-        switch (step->source->kind) {
-        case OP_EMBED:
-            rows_embed(cpu, step);
-            break;
-        case OP_PROJECT:
-            project_run(cpu, step);
-            break;
-        case OP_ATTEND:
-            attention_run(cpu, step, step + 1 < end && step[1].source->kind == OP_KEEP_OUTPUTS);
-            break;
-        case OP_KEEP_OUTPUTS:
-            rows_keep_outputs(cpu, &step->source->keep_outputs);
-            break;
-        case OP_LAYER_NORM:
-            rows_layer_norm(cpu, step);
-            break;
-        case OP_JOIN_ROWS:
-            rows_join(cpu, &step->source->join_rows);
-            break;
-        default:
-            return error_set(error, BRISK_BAD_MODEL, "the CPU backend cannot run this op");
-        }
-    }
+    int end = work->end_op ? work->end_op : cpu->model->op_count;
+    for (int i = work->first_op; i < end && cpu->row_count > 0; i++)
+        run_op(cpu, &cpu->ops[i], i + 1 == end);
     return true;
 }
 
@@ -114,36 +109,6 @@ static float *wait_for_logits(backend *self, brisk_error *error) {
     return cpu->buffers[cpu->model->logits];
 }
 
-static void blank_slots(const cpu_state *cpu, const cpu_op *step, int32_t first, uint8_t *page) {
-    static const float zeros[MAX_HEAD_SIZE];
-    kv_shape shape = head_shape(cpu, &step->source->attend);
-    uint8_t *keys = page + step->kv_offset;
-    for (int head = 0; head < step->source->attend.kv_heads; head++, keys += head_page_size(shape))
-        for (int slot = first; slot < KV_PAGE_TOKENS; slot++)
-            cpu->kernels->store_kv(shape, zeros, zeros, slot, keys, head_values(shape, keys));
-}
-
-static bool read_page(backend *self, page_kind kind, int32_t page, int32_t slots, void *bytes,
-                      brisk_error *error) {
-    (void)kind;
-    (void)error;
-    const cpu_state *cpu = (cpu_state *)self;
-    memcpy(bytes, cpu->kv.data + (size_t)page * cpu->page_size, cpu->page_size);
-    for (const cpu_op *step = cpu->ops; step < cpu->ops + cpu->model->op_count; step++)
-        if (step->source->kind == OP_ATTEND)
-            blank_slots(cpu, step, slots, bytes);
-    return true;
-}
-
-static bool write_page(backend *self, page_kind kind, int32_t page, const void *bytes,
-                       brisk_error *error) {
-    (void)kind;
-    (void)error;
-    cpu_state *cpu = (cpu_state *)self;
-    memcpy(cpu->kv.data + (size_t)page * cpu->page_size, bytes, cpu->page_size);
-    return true;
-}
-
 const backend_class cpu_backend = {
     .device = "CPU",
     .estimate = estimate,
@@ -151,6 +116,6 @@ const backend_class cpu_backend = {
     .close = close_backend,
     .submit = submit,
     .wait = wait_for_logits,
-    .read_page = read_page,
-    .write_page = write_page,
+    .read_page = pages_read,
+    .write_page = pages_write,
 };

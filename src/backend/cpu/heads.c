@@ -1,7 +1,7 @@
 // What happens to each head before attention: its norm, its rotation, and its place in the pages.
 //
 // A row's turns are rope.dims / 2 cosines and then as many sines, for its position plus its run's
-// offset. They are computed once a step and shared by the layers.
+// offset. They are computed once a step for each rotation, and shared by the layers.
 #include <math.h>
 
 #include "backend/cpu/state.h"
@@ -24,8 +24,10 @@ size_t head_page_size(kv_shape shape) {
     return side_size(shape.size, shape.int8_keys) + side_size(shape.size, shape.int8_values);
 }
 
-uint8_t *head_keys(const cpu_state *cpu, const cpu_op *step, int32_t page, int kv_head) {
-    return cpu->kv.data + (size_t)page * cpu->page_size + step->kv_offset +
+// A run with no page lies behind the window, so what this gives for it is never read.
+uint8_t *head_keys(const cpu_state *cpu, const cpu_op *step, const kv_run *run, int kv_head) {
+    int32_t page = step->pool == PAGE_WINDOW ? run->window_page : run->page;
+    return layer_page(cpu, step, page == NO_PAGE ? 0 : page) +
            (size_t)kv_head * head_page_size(head_shape(cpu, &step->source->attend));
 }
 
@@ -33,29 +35,14 @@ uint8_t *head_values(kv_shape shape, uint8_t *keys) {
     return keys + side_size(shape.size, shape.int8_keys);
 }
 
-void heads_place_rows(cpu_state *cpu) {
-    cpu->turned = NULL;
-    for (int s = 0; s < cpu->work->span_count; s++) {
-        const batch_span *span = &cpu->work->spans[s];
-        const kv_run *run = span->runs;
-        int32_t index = span->position; // within *run
-        for (int32_t i = 0; i < span->row_count; i++, index++) {
-            for (; index >= run->length; run++)
-                index -= run->length;
-            int32_t position = span->position + i;
-            cpu->places[span->first_row + i] =
-                (row_place){run->page, run->first_slot + index, position, run->offset,
-                            cpu->model->is_encoder ? span->row_count - 1 : position};
-        }
-    }
-}
-
-static void compute_turns(const rope *rotation, int64_t position, float *turns) {
-    rope_turns(rotation, position, NULL, turns, turns + rotation->dims / 2);
+static void compute_turns(const rope *rotation, const row_place *place, int32_t offset,
+                          float *turns) {
+    rope_turns(rotation, (int64_t)place->position + offset, place->geometry, turns,
+               turns + rotation->dims / 2);
 }
 
 static float *row_turns(const cpu_state *cpu, int row) {
-    return cpu->turns + (size_t)row * (size_t)cpu->turned->dims;
+    return cpu->turned->turns + (size_t)row * (size_t)cpu->turned->rotation->dims;
 }
 
 static void turn_rows(void *context, int task, int thread) {
@@ -63,8 +50,25 @@ static void turn_rows(void *context, int task, int thread) {
     const cpu_state *cpu = context;
     for (int row = task * ROWS_PER_TASK; row < MIN((task + 1) * ROWS_PER_TASK, cpu->row_count);
          row++)
-        compute_turns(cpu->turned, (int64_t)cpu->places[row].position + cpu->places[row].offset,
+        compute_turns(cpu->turned->rotation, &cpu->places[row], cpu->places[row].run->offset,
                       row_turns(cpu, row));
+}
+
+static bool same_rotation(const rope *a, const rope *b) {
+    return a->frequencies == b->frequencies && a->axes == b->axes && a->dims == b->dims &&
+           a->magnitude == b->magnitude;
+}
+
+void heads_turn(cpu_state *cpu, const rope *rotation) {
+    turn_table *table = cpu->turn_tables;
+    while (table->rotation && !same_rotation(table->rotation, rotation) &&
+           table + 1 < cpu->turn_tables + PLAN_MAX_ROTATIONS)
+        table++;
+    cpu->turned = table;
+    if (table->rotation && same_rotation(table->rotation, rotation))
+        return;
+    table->rotation = rotation;
+    pool_run(cpu->workers, DIV_UP(cpu->row_count, ROWS_PER_TASK), turn_rows, cpu);
 }
 
 ALWAYS_INLINE void turn_pairs(float *restrict head, const float *restrict turns, int pairs,
@@ -118,23 +122,15 @@ static void store_rows(void *context, int task, int thread) {
         ready_head(cpu, attend, head, job->step->key_norm, attend->key_norm.epsilon, 1,
                    row_turns(cpu, row), key);
         memcpy(value, head + attend->kv_heads * size, size * sizeof *value);
-        uint8_t *keys = head_keys(cpu, job->step, cpu->places[row].page, kv_head);
+        uint8_t *keys = head_keys(cpu, job->step, cpu->places[row].run, kv_head);
         cpu->kernels->store_kv(shape, key, value, cpu->places[row].slot, keys,
                                head_values(shape, keys));
     }
 }
 
-static bool same_rotation(const rope *a, const rope *b) {
-    return a->frequencies == b->frequencies && a->dims == b->dims && a->magnitude == b->magnitude;
-}
-
 void heads_store(cpu_state *cpu, const cpu_op *step) {
     const attend_op *attend = &step->source->attend;
     store_job job = {cpu, step, DIV_UP(cpu->row_count, ROWS_PER_TASK)};
-    if (!cpu->turned || !same_rotation(cpu->turned, &attend->rotation)) {
-        cpu->turned = &attend->rotation;
-        pool_run(cpu->workers, job.row_groups, turn_rows, cpu);
-    }
     pool_run(cpu->workers, job.row_groups * attend->kv_heads, store_rows, &job);
 }
 
@@ -143,8 +139,8 @@ void heads_queries(const cpu_state *cpu, const cpu_op *step, int row, int kv_hea
     const attend_op *attend = &step->source->attend;
     const float *turns = row_turns(cpu, row);
     float other_turns[MAX_HEAD_SIZE];
-    if (offset != cpu->places[row].offset) {
-        compute_turns(&attend->rotation, (int64_t)cpu->places[row].position + offset, other_turns);
+    if (offset != cpu->places[row].run->offset) {
+        compute_turns(&attend->rotation, &cpu->places[row], offset, other_turns);
         turns = other_turns;
     }
     int group = attend->heads / attend->kv_heads, size = head_shape(cpu, attend).size;

@@ -57,14 +57,17 @@ typedef struct strip_product {
 typedef struct strip_ending {
     const float *results;
     const float *bias;  // or NULL
-    const float *gates; // or NULL; results are multiplied by their SiLU
+    const float *gates; // or NULL; results are multiplied by their curve
     const float *gate_bias;
     bool add;
     int row_count; // less than the strip's at the end of a matrix
     int token_count;
     float *output;
     size_t output_stride;
-    activation curve; // applied after the bias
+    activation curve;       // of the gates if there are any, or else of the results; after the bias
+    float limit;            // as in experts_op
+    const int32_t *targets; // each token's row of the output, or NULL for one after the other
+    const float *shares;    // what each token's results are multiplied by, or NULL
 } strip_ending;
 
 // One token's row on its way into a projection.
@@ -75,6 +78,51 @@ typedef struct input_row {
     float norm_epsilon;
     const float *next_values; // worth prefetching
 } input_row;
+
+// One run of a combine_op.
+typedef struct combination {
+    combine_kind kind;
+    const float *input;
+    float *output;
+    int width;
+    bool spreads;
+    float factor;         // the inputs are multiplied by these three in turn
+    const float *weights; // or NULL
+    float input_scale;
+    activation curve;
+    float output_scale;
+} combination;
+
+// ---- Recurrence ----
+
+// Some channels of consecutive rows, on their way through the convolution and SiLU.
+typedef struct convolution {
+    const float *inputs;
+    size_t input_stride;
+    int row_count;
+    int width;           // a multiple of MAX_LANES
+    const float *taps;   // [RECUR_TAPS][channels]
+    const float *before; // [RECUR_TAPS - 1][channels]: the inputs that precede the rows
+    float *after;        // the same for the next rows; it may be `before`
+    size_t channels;
+    float length;   // unless 0, each row is scaled to it
+    float *outputs; // [row_count][width]
+} convolution;
+
+// Consecutive rows of the delta rule for one head. Its memory is cut into slabs that never meet,
+// [value_size / MAX_LANES][key_size][MAX_LANES], so that one stays in the L1 cache for all rows.
+typedef struct delta_rows {
+    int row_count;
+    int key_size;
+    int value_size;
+    const float *queries; // [row_count][key_size]
+    const float *keys;
+    float *values; // [row_count][value_size]; the outputs replace them
+    const float *decays;
+    const float *strengths;
+    const float *before;
+    float *after; // it may be `before`
+} delta_rows;
 
 // ---- Attention ----
 
@@ -132,6 +180,9 @@ typedef struct cpu_kernels {
     void (*prepare)(const input_row *row, const input_form *form, void *blocks, size_t stride);
     void (*multiply[LAYOUT_COUNT])(const strip_product *product); // the PAIRS may be NULL
     void (*finish)(const strip_ending *ending);
+    void (*combine)(const combination *run);
+    void (*convolve)(const convolution *rows);
+    void (*advance)(const delta_rows *rows);
     void (*store_kv)(kv_shape shape, const float *key, const float *value, int slot, uint8_t *keys,
                      uint8_t *values);
     void (*attend)(const attention_tile *tile);

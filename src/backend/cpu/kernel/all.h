@@ -2,10 +2,12 @@
 #pragma once
 
 #include "backend/cpu/kernel/attend.h"
+#include "backend/cpu/kernel/combine.h"
 #include "backend/cpu/kernel/finish.h"
 #include "backend/cpu/kernel/multiply.h"
 #include "backend/cpu/kernel/multiply_float.h"
 #include "backend/cpu/kernel/prepare.h"
+#include "backend/cpu/kernel/recur.h"
 
 #define DEFINE_MULTIPLY(name, ...)                                                                 \
     static void multiply_##name(const strip_product *product) {                                    \
@@ -54,6 +56,9 @@ const cpu_kernels KERNELS = {
     .multiply = {QUANTISED_LAYOUTS(LIST_MULTIPLY) multiply_f16, multiply_bf16, multiply_f32,
                  multiply_bf16_pairs, multiply_int16_pairs},
     .finish = finish,
+    .combine = combine,
+    .convolve = convolve,
+    .advance = advance,
     .store_kv = store_kv,
     .attend = attend,
     .merge = merge,

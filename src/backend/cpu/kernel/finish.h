@@ -1,68 +1,52 @@
 // Takes a strip's results to the output: bias, activation, gate and residual.
 #pragma once
 
-#include "backend/cpu/kernel/vector.h"
+#include "backend/cpu/kernel/curves.h"
 
 enum { TOKENS_AHEAD = 12 };
 
-// x * sigmoid(y)
-ALWAYS_INLINE floats gated_by(floats x, floats y) {
-    return x / (1 + exponential(clamp(-y, 80)));
-}
-
-ALWAYS_INLINE floats silu(floats x) {
-    return gated_by(x, x);
-}
-
-// The normal distribution's tail is from Abramowitz and Stegun, 26.2.17, within 1e-7.
-ALWAYS_INLINE floats exact_gelu(floats x) {
-    floats size = larger(-x, x), t = 1 / fused(size, splat(0.2316419F), splat(1));
-    floats series = fused(splat(1.330274429F), t, splat(-1.821255978F));
-    series = fused(series, t, splat(1.781477937F));
-    series = fused(series, t, splat(-0.356563782F));
-    series = fused(series, t, splat(0.319381530F));
-    floats tail = series * t * 0.39894228F * exponential(clamp(x * x * -0.5F, 60));
-    return fused(-size, tail, larger(splat(0), x));
-}
-
-ALWAYS_INLINE floats activate(activation curve, floats x) {
-    if (curve == ACTIVATION_GELU)
-        return exact_gelu(x);
-    if (curve == ACTIVATION_GELU_TANH)
-        return gated_by(x, x * fused(x * x, splat(0.0713548163F), splat(1.59576912F)));
-    return gated_by(x, x * 1.702F);
+ALWAYS_INLINE floats load_biased(const float *results, const float *bias, int token, int row) {
+    floats result = load_floats(results + token * STRIP_ROWS + row);
+    return bias ? result + load_floats(bias + row) : result;
 }
 
 ALWAYS_INLINE void finish_token(const strip_ending *ending, int token, float *output) {
     UNROLL for (int row = 0; row < STRIP_ROWS; row += LANES) {
-        floats result = load_floats(ending->results + token * STRIP_ROWS + row);
-        if (ending->bias)
-            result += load_floats(ending->bias + row);
-        if (ending->curve != ACTIVATION_NONE)
-            result = activate(ending->curve, result);
+        floats result = load_biased(ending->results, ending->bias, token, row);
         if (ending->gates) {
-            floats gate = load_floats(ending->gates + token * STRIP_ROWS + row);
-            result *= silu(ending->gate_bias ? gate + load_floats(ending->gate_bias + row) : gate);
+            floats gate = load_biased(ending->gates, ending->gate_bias, token, row);
+            if (ending->limit > 0) {
+                gate = -larger(splat(-ending->limit), -gate);
+                result = clamp(result, ending->limit) + 1;
+            }
+            result *= activate(ending->curve, gate);
+        } else if (ending->curve != ACTIVATION_NONE) {
+            result = activate(ending->curve, result);
         }
+        if (ending->shares)
+            result *= ending->shares[token];
         store_floats(output + row, ending->add ? load_floats(output + row) + result : result);
     }
 }
 
+ALWAYS_INLINE float *output_of(const strip_ending *ending, int token) {
+    return ending->output +
+           (size_t)(ending->targets ? ending->targets[token] : token) * ending->output_stride;
+}
+
 static void finish(const strip_ending *given) {
     strip_ending ending = *given;
+    bool ragged = ending.row_count < STRIP_ROWS;
+    size_t size = (size_t)ending.row_count * sizeof(float);
+    float whole[STRIP_ROWS] = {0};
     for (int token = 0; token < ending.token_count; token++) {
-        float *output = ending.output + token * ending.output_stride;
-        prefetch_to_write(output + MIN(TOKENS_AHEAD, ending.token_count - token - 1) *
-                                       ending.output_stride,
+        float *output = output_of(&ending, token);
+        prefetch_to_write(output_of(&ending, MIN(token + TOKENS_AHEAD, ending.token_count - 1)),
                           STRIP_ROWS * sizeof(float));
-        if (ending.row_count == STRIP_ROWS) {
-            finish_token(&ending, token, output);
-            continue;
-        }
-        float whole[STRIP_ROWS] = {0};
-        size_t size = (size_t)ending.row_count * sizeof(float);
-        memcpy(whole, output, size);
-        finish_token(&ending, token, whole);
-        memcpy(output, whole, size);
+        if (ragged)
+            memcpy(whole, output, size);
+        finish_token(&ending, token, ragged ? whole : output);
+        if (ragged)
+            memcpy(output, whole, size);
     }
 }
