@@ -12,9 +12,8 @@ struct picture_encoder {
     const vision_model *eyes;
     backend *device;
     kv_run *runs;
-    batch_span span;
-    float *patches;
-    const float **inputs; // each row of the patches
+    vision_tile tile;
+    const float **inputs; // each row of the tile's
     picture *current;     // held
     int32_t next_op;
 };
@@ -27,9 +26,13 @@ static uint64_t gpu_bytes(const tower_setup *setup) {
            memory->gpu_page[PAGE_FULL] * setup->config.kv_pages;
 }
 
-static uint64_t host_bytes(const tower_setup *setup) {
+static size_t inputs_size(const vision_model *eyes) {
+    return (size_t)eyes->most_rows * vision_input_width(&eyes->tower) * sizeof(float);
+}
+
+static uint64_t host_bytes(const vision_model *eyes, const tower_setup *setup) {
     const backend_memory *memory = &setup->memory;
-    return memory->weights + memory->scratch + setup->store_bytes +
+    return memory->weights + memory->scratch + setup->store_bytes + inputs_size(eyes) +
            (memory->page[PAGE_FULL] - memory->gpu_page[PAGE_FULL]) * setup->config.kv_pages;
 }
 
@@ -48,10 +51,10 @@ bool tower_fit(const vision_model *eyes, const backend_class *class, backend_con
     backend_config config = {
         .threads = language->threads,
         .kernels = language->kernels,
-        .max_rows = eyes->row_count,
-        .max_outputs = eyes->tile_tokens,
-        .context_tokens = eyes->row_count,
-        .kv_pages = DIV_UP(eyes->row_count, KV_PAGE_TOKENS),
+        .max_rows = eyes->most_rows,
+        .max_outputs = eyes->most_tokens,
+        .context_tokens = eyes->most_rows,
+        .kv_pages = DIV_UP(eyes->most_rows, KV_PAGE_TOKENS),
         .key_type = QUANT_F16,
         .value_type = QUANT_F16,
         .gpu = language->gpu,
@@ -62,31 +65,41 @@ bool tower_fit(const vision_model *eyes, const backend_class *class, backend_con
         out->class = &cpu_backend;
     if (!out->class->estimate(&eyes->tower, &config, &out->memory, error))
         return false;
-    *available -= MIN(host_bytes(out), *available);
+    *available -= MIN(host_bytes(eyes, out), *available);
     language->gpu.free_memory -= gpu_bytes(out);
     return true;
 }
 
 // ---- Running ----
 
+static bool allocate_batch(picture_encoder *self, int32_t pages) {
+    const vision_model *eyes = self->eyes;
+    size_t rows = (size_t)eyes->most_rows, width = (size_t)vision_input_width(&eyes->tower);
+    vision_tile *tile = &self->tile;
+    if (!(self->runs = calloc((size_t)pages, sizeof *self->runs)) ||
+        !(self->inputs = calloc(rows, sizeof *self->inputs)) ||
+        !(tile->tokens = calloc(rows, sizeof *tile->tokens)) ||
+        !(tile->inputs = malloc(inputs_size(eyes))) ||
+        !(tile->geometry = calloc(rows, sizeof *tile->geometry)) ||
+        !(tile->output_rows = calloc((size_t)eyes->most_tokens, sizeof *tile->output_rows)))
+        return false;
+    for (int32_t page = 0; page < pages; page++)
+        self->runs[page] = (kv_run){.page = page, .length = KV_PAGE_TOKENS};
+    for (size_t row = 0; row < rows; row++)
+        self->inputs[row] = tile->inputs + row * width;
+    return true;
+}
+
 picture_encoder *picture_encoder_open(const vision_model *eyes, const tower_setup *setup,
                                       brisk_error *error) {
-    size_t rows = (size_t)eyes->row_count, width = (size_t)tensor_columns(&eyes->patch_matrix);
-    int32_t pages = setup->config.kv_pages;
     picture_encoder *self = calloc(1, sizeof *self);
-    if (!self || !(self->runs = calloc((size_t)pages, sizeof *self->runs)) ||
-        !(self->patches = calloc(rows * width, sizeof *self->patches)) ||
-        !(self->inputs = calloc(rows, sizeof *self->inputs))) {
+    if (self)
+        self->eyes = eyes;
+    if (!self || !allocate_batch(self, setup->config.kv_pages)) {
         picture_encoder_close(self);
         error_no_memory(error);
         return NULL;
     }
-    self->eyes = eyes;
-    self->span = (batch_span){0, eyes->row_count, 0, self->runs, pages};
-    for (int32_t page = 0; page < pages; page++)
-        self->runs[page] = (kv_run){.page = page, .length = KV_PAGE_TOKENS};
-    for (size_t row = 0; row < rows; row++)
-        self->inputs[row] = self->patches + row * width;
     self->device = setup->class->open(&eyes->tower, &setup->config, error);
     if (self->device)
         return self;
@@ -106,7 +119,10 @@ void picture_encoder_close(picture_encoder *self) {
     if (self->device)
         self->device->class->close(self->device);
     free(self->runs);
-    free(self->patches);
+    free(self->tile.tokens);
+    free(self->tile.inputs);
+    free(self->tile.geometry);
+    free(self->tile.output_rows);
     free(self->inputs);
     free(self);
 }
@@ -120,32 +136,37 @@ const picture *picture_encoder_current(const picture_encoder *self) {
 }
 
 static void begin_tile(picture_encoder *self, picture *shown) {
-    size_t side = (size_t)self->eyes->config.tiling.tile_size;
     let_go(self);
     picture_hold(shown);
     self->current = shown;
     self->next_op = 0;
-    vision_cut_patches(self->eyes,
-                       shown->cut.pixels + shown->encoded_tiles * side * side * IMAGE_CHANNELS,
-                       self->patches);
+    vision_read_tile(self->eyes, &shown->cut, shown->encoded_tiles, &self->tile);
 }
 
-// Runs up to the next layer norm, which is about half a layer. Returns the outputs, which mean
-// nothing until next_op is 0 again.
+// The next layer norm, which is about half a layer on, or 0. Only the last step has output rows to
+// join, so it takes all from the first join.
+static int32_t next_pause(const plan *tower, int32_t from) {
+    for (int32_t at = from + 1; at < tower->op_count && tower->ops[at].kind != OP_JOIN_ROWS; at++)
+        if (tower->ops[at].kind == OP_LAYER_NORM)
+            return at;
+    return 0;
+}
+
+// Returns the outputs, which mean nothing until next_op is 0 again.
 static const float *run_some_ops(picture_encoder *self, brisk_error *error) {
-    const vision_model *eyes = self->eyes;
-    int32_t end = self->next_op + 1;
-    while (end < eyes->tower.op_count && eyes->tower.ops[end].kind != OP_LAYER_NORM)
-        end++;
-    end %= eyes->tower.op_count;
+    const plan *tower = &self->eyes->tower;
+    const vision_tile *tile = &self->tile;
+    int32_t end = next_pause(tower, self->next_op);
+    batch_span span = {0, tile->row_count, 0, self->runs, DIV_UP(tile->row_count, KV_PAGE_TOKENS)};
     batch work = {
-        .tokens = eyes->positions,
-        .row_count = eyes->row_count,
-        .spans = &self->span,
+        .tokens = tile->tokens,
+        .row_count = tile->row_count,
+        .spans = &span,
         .span_count = 1,
-        .output_rows = eyes->output_rows,
-        .output_count = end == 0 ? eyes->tile_tokens : 0,
+        .output_rows = tile->output_rows,
+        .output_count = end == 0 ? tile->output_count : 0,
         .inputs = self->next_op == 0 ? self->inputs : NULL,
+        .geometry = tower->rotations[0] ? tile->geometry : NULL,
         .first_op = self->next_op,
         .end_op = end,
     };
@@ -164,7 +185,7 @@ bool picture_encoder_run(picture_encoder *self, picture *shown, double seconds,
         outputs = run_some_ops(self, error);
     while (outputs && self->next_op > 0 && clock_seconds() < deadline);
     if (outputs && self->next_op == 0) {
-        size_t count = (size_t)self->eyes->tile_tokens * self->eyes->tower.vocabulary_size;
+        size_t count = (size_t)self->tile.output_count * self->eyes->tower.vocabulary_size;
         memcpy(shown->outputs + shown->encoded_tiles * count, outputs, count * sizeof *outputs);
         picture_finish_tile(shown);
     }

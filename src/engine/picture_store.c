@@ -55,6 +55,10 @@ void picture_store_free(picture_store *self) {
     free(self);
 }
 
+const vision_model *picture_eyes(const picture *shown) {
+    return shown->owner->eyes;
+}
+
 // ---- Making one ----
 
 // The digest is a strong one so that nobody can work towards another's picture.
@@ -69,9 +73,8 @@ static bool digest_of(const void *header, size_t header_size, const void *bytes,
     return done || error_no_memory(error);
 }
 
-static size_t pixels_size(const vision_model *eyes, const tiles *cut) {
-    size_t side = (size_t)eyes->config.tiling.tile_size;
-    return (size_t)cut->count * side * side * IMAGE_CHANNELS;
+static size_t pixels_size(const tiles *cut) {
+    return cut->count * tile_bytes(cut);
 }
 
 // It covers all that the rows depend on besides the tower, since pages on disk are named by it.
@@ -80,20 +83,24 @@ static bool digest_content(const vision_model *eyes, picture *shown, image_size 
     const vision_config *config = &eyes->config;
     struct {
         uint64_t root;
+        image_size tile_size;
         image_size size;
         float colours[2][IMAGE_CHANNELS];
-    } header = {root, config->unpads ? size : (image_size){shown->cut.columns, shown->cut.rows}};
+    } header = {root, shown->cut.size,
+                config->unpads ? size : (image_size){shown->cut.columns, shown->cut.rows}};
     memcpy(header.colours[0], config->tiling.mean, sizeof *header.colours);
     memcpy(header.colours[1], config->deviation, sizeof *header.colours);
-    return digest_of(&header, sizeof header, shown->cut.pixels, pixels_size(eyes, &shown->cut),
+    return digest_of(&header, sizeof header, shown->cut.pixels, pixels_size(&shown->cut),
                      &shown->content, error);
 }
 
 static bool lay_out_rows(const vision_model *eyes, picture *shown, image_size size,
                          brisk_error *error) {
     size_t width = (size_t)eyes->tower.vocabulary_size;
-    size_t outputs_size = (size_t)shown->cut.count * eyes->tile_tokens * width * sizeof(float);
-    shown->size = outputs_size + pixels_size(eyes, &shown->cut);
+    image_size each = vision_tile_tokens(eyes, &shown->cut);
+    size_t outputs_size =
+        (size_t)shown->cut.count * each.width * each.height * width * sizeof(float);
+    shown->size = outputs_size + pixels_size(&shown->cut);
     shown->token_count = vision_arrange(eyes, size, &shown->cut, NULL);
     shown->outputs = malloc(outputs_size);
     shown->rows = malloc(shown->token_count * sizeof *shown->rows);
@@ -196,7 +203,7 @@ void picture_finish_tile(picture *shown) {
     if (!picture_is_encoded(shown))
         return;
     picture_store *self = shown->owner;
-    size_t freed = pixels_size(self->eyes, &shown->cut);
+    size_t freed = pixels_size(&shown->cut);
     free(shown->cut.pixels);
     shown->cut.pixels = NULL;
     pthread_mutex_lock(&self->lock);

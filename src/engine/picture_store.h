@@ -40,6 +40,7 @@ void picture_store_free(picture_store *self);
 // Adds the pixels that it had to decode to *decoded_pixels.
 picture *picture_take(picture_store *self, const buffer *file, uint64_t root, bool afresh,
                       int64_t *decoded_pixels, brisk_error *error);
+const vision_model *picture_eyes(const picture *shown);
 // For one that is held already.
 void picture_hold(picture *shown);
 void picture_release(picture *shown);

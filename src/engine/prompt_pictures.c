@@ -3,7 +3,11 @@
 #include <stdlib.h>
 
 // These bound a request's memory and its time: a file of 8 KB can take a second to decode.
-enum { MAX_TILES = 1024, MAX_DECODED_PIXELS = 8 * IMAGE_MAX_PIXELS };
+enum {
+    MAX_TILES = 1024,
+    MAX_TILE_PIXELS = MAX_TILES * 512 * 512,
+    MAX_DECODED_PIXELS = 8 * IMAGE_MAX_PIXELS,
+};
 
 static bool take_picture(prompt_pictures *self, picture_store *library, const chat_image *given,
                          uint64_t root, bool afresh, brisk_error *error) {
@@ -16,36 +20,50 @@ static bool take_picture(prompt_pictures *self, picture_store *library, const ch
     return error_prefix(error, "image %zu", given->number + 1);
 }
 
+// Counts the image that was just taken.
+static bool check_limits(prompt_pictures *self, const chat_image *given, brisk_error *error) {
+    const tiles *cut = &self->items[given->number].shown->cut;
+    self->tile_count += cut->count;
+    self->tile_pixels += (int64_t)cut->count * cut->size.width * cut->size.height;
+    const struct {
+        int64_t used;
+        int limit;
+        const char *unit;
+        const char *remedy;
+    } limits[] = {
+        {self->tile_count, MAX_TILES, "tiles", "send fewer"},
+        {self->tile_pixels, MAX_TILE_PIXELS, "pixels at the model's scale", "send fewer"},
+        {self->decoded_pixels, MAX_DECODED_PIXELS, "pixels", "scale them down"},
+    };
+    for (size_t i = 0; i < COUNT_OF(limits); i++)
+        if (limits[i].used > limits[i].limit)
+            return error_field(
+                error, "messages",
+                "the first %zu images come to more than %d %s, which is the limit; %s",
+                given->number + 1, limits[i].limit, limits[i].unit, limits[i].remedy);
+    return true;
+}
+
 bool prompt_pictures_take(prompt_pictures *self, picture_store *library, const brisk_chat *chat,
                           uint64_t root, bool afresh, brisk_error *error) {
     if (!chat || chat->image_count == 0)
         return true;
     if (!library)
-        return error_field(error, "messages",
-                           "this model cannot see images; serve a vision model, with its mmproj "
-                           "file beside it or named by --mmproj");
+        return error_field(
+            error, "messages",
+            "this model cannot see images; brisk runs the vision of " VISION_FAMILY_NAMES
+            ", from a folder or from an mmproj file beside the model or named by --mmproj");
     self->items = calloc(chat->image_count, sizeof *self->items);
     if (!self->items)
         return error_no_memory(error);
     self->count = chat->image_count;
-    int tile_count = 0;
     for (const chat_message *message = chat->messages; message < chat->messages + chat->count;
          message++) {
         for (size_t i = 0; i < message->image_count; i++) {
             const chat_image *given = &message->images[i];
-            if (!take_picture(self, library, given, root, afresh, error))
+            if (!take_picture(self, library, given, root, afresh, error) ||
+                !check_limits(self, given, error))
                 return false;
-            tile_count += self->items[given->number].shown->cut.count;
-            if (tile_count > MAX_TILES)
-                return error_field(error, "messages",
-                                   "the first %zu images come to more than %d tiles, which is the "
-                                   "limit; send fewer",
-                                   given->number + 1, MAX_TILES);
-            if (self->decoded_pixels > MAX_DECODED_PIXELS)
-                return error_field(error, "messages",
-                                   "the first %zu images come to more than %d pixels, which is the "
-                                   "limit; scale them down",
-                                   given->number + 1, MAX_DECODED_PIXELS);
         }
     }
     return true;
@@ -56,6 +74,7 @@ void prompt_pictures_free(prompt_pictures *self) {
         picture_release(self->items[i].shown);
     free(self->items);
     free(self->inputs);
+    free(self->geometry);
 }
 
 // ---- Tokens ----
@@ -74,16 +93,30 @@ static const chat_image *next_image(image_cursor *at) {
     return NULL;
 }
 
+// A template that does not place images is given the common placeholder and a line break, which the
+// families that mark their images themselves do without.
+static const char *find_placeholder(const vision_model *eyes, const char *text, const char *end,
+                                    size_t *length) {
+    const char *own = vision_placeholder(eyes);
+    const char *found = memmem(text, (size_t)(end - text), own, *length = strlen(own));
+    if (found)
+        return found;
+    *length = strlen(CHAT_IMAGE_PLACEHOLDER);
+    found = memmem(text, (size_t)(end - text), CHAT_IMAGE_PLACEHOLDER, *length);
+    *length += found && found + *length < end && found[*length] == '\n';
+    return found;
+}
+
 // Only the template's own text can hold a placeholder. False unless there is one for each image.
 static bool expand_placeholders(const prompt_pictures *self, const vision_model *eyes,
                                 const brisk_chat *chat, const prompt *rendered, prompt *out) {
-    const size_t length = strlen(CHAT_IMAGE_PLACEHOLDER);
     image_cursor images = {chat};
     for (size_t s = 0; s < rendered->span_count; s++) {
         prompt_span span = rendered->spans[s];
         const char *text = rendered->text.data + span.start, *end = text + span.length, *found;
+        size_t length;
         while (span.mark == PROMPT_TEMPLATE &&
-               (found = memmem(text, (size_t)(end - text), CHAT_IMAGE_PLACEHOLDER, length))) {
+               (found = find_placeholder(eyes, text, end, &length))) {
             const chat_image *given = next_image(&images);
             if (!given)
                 return false;
@@ -130,11 +163,39 @@ bool prompt_pictures_encode(const prompt_pictures *self, const model *loaded,
     return done;
 }
 
+// Takes tokens that still give their images' numbers. Images that have geometry lie in one piece.
+static bool lay_out_geometry(prompt_pictures *self, const token_list *tokens) {
+    const vision_model *eyes = picture_eyes(self->items[0].shown);
+    size_t first = 0;
+    while (first < tokens->count && tokens->ids[first] >= 0)
+        first++;
+    if (!vision_has_geometry(eyes) || first == tokens->count)
+        return true;
+    if (!(self->geometry = calloc(tokens->count + 1, sizeof *self->geometry)))
+        return false;
+    // Each turn begins at a position that has the geometry of text.
+    for (size_t position = first; position < tokens->count;) {
+        row_geometry *place = self->geometry + position, text = *place;
+        if (tokens->ids[position] >= 0) {
+            self->geometry[++position] = text;
+            continue;
+        }
+        const picture *shown = self->items[-2 - tokens->ids[position]].shown;
+        for (int32_t i = 0; i <= shown->token_count; i++) {
+            place[i] = vision_token_geometry(eyes, &shown->cut, i);
+            for (int axis = 0; axis < ROPE_AXES; axis++)
+                place[i].shifts[axis] += text.shifts[axis];
+        }
+        position += (size_t)shown->token_count;
+    }
+    return true;
+}
+
 bool prompt_pictures_place(prompt_pictures *self, token_list *tokens, brisk_error *error) {
     if (self->count == 0)
         return true;
     self->inputs = calloc(tokens->count, sizeof *self->inputs);
-    if (!self->inputs)
+    if (!self->inputs || !lay_out_geometry(self, tokens))
         return error_no_memory(error);
     for (size_t position = 0; position < tokens->count; position++) {
         if (tokens->ids[position] >= 0)

@@ -17,6 +17,8 @@ typedef struct prompt_pictures {
     placed_picture *items; // by their numbers in the chat
     size_t count;
     int32_t token_count;
+    int64_t tile_count;
+    int64_t tile_pixels;
     int64_t decoded_pixels;
     const float **inputs;   // for each of the prompt's positions, or NULL
     row_geometry *geometry; // likewise, and one more for the tokens after the prompt

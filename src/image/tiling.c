@@ -35,21 +35,21 @@ static bool allocate_tiles(const tiling_rule *rule, image_size grid, tiles *out,
     out->columns = grid.width / rule->tile_size;
     out->rows = grid.height / rule->tile_size;
     out->count = out->columns * out->rows + 1;
-    out->pixels = calloc(out->count, area_of(square(rule->tile_size)) * IMAGE_CHANNELS);
+    out->size = square(rule->tile_size);
+    out->pixels = calloc(out->count, tile_bytes(out));
     if (!out->pixels)
         error_no_memory(error);
     return out->pixels != NULL;
 }
 
-static image tile_at(const tiling_rule *rule, const tiles *all, int index) {
-    image_size size = square(rule->tile_size);
-    return (image){size, all->pixels + index * area_of(size) * IMAGE_CHANNELS};
+static image tile_at(const tiles *all, int index) {
+    return (image){all->size, all->pixels + index * tile_bytes(all)};
 }
 
 static void copy_tiles(const tiling_rule *rule, const image *grid, int first, tiles *out) {
     size_t side = rule->tile_size, row_bytes = side * IMAGE_CHANNELS;
     for (int i = 0; i < out->columns * out->rows; i++) {
-        uint8_t *tile = tile_at(rule, out, first + i).pixels;
+        uint8_t *tile = tile_at(out, first + i).pixels;
         size_t top = i / out->columns * side, column = i % out->columns;
         for (size_t y = 0; y < side; y++)
             memcpy(tile + y * row_bytes,
@@ -84,7 +84,7 @@ static bool cut_middle(const tiling_rule *rule, const image *source, tiles *out,
     how.top = (int)ceil((rule->tile_size - how.scaled.height) / 2.0);
     if (!allocate_tiles(rule, square(0), out, error))
         return false;
-    image tile = tile_at(rule, out, 0);
+    image tile = tile_at(out, 0);
     return resample(source, &how, &tile, error);
 }
 
@@ -120,8 +120,7 @@ static bool cut_grid(const tiling_rule *rule, const image *source, tiles *out, b
     how.top = (size.height - how.scaled.height) / 2;
     image grid;
     bool ok = allocate_black(&grid, size, error) && allocate_tiles(rule, size, out, error) &&
-              stretch(rule, source, tile_at(rule, out, 0), error) &&
-              resample(source, &how, &grid, error);
+              stretch(rule, source, tile_at(out, 0), error) && resample(source, &how, &grid, error);
     if (ok)
         copy_tiles(rule, &grid, 1, out);
     free(grid.pixels);
@@ -160,7 +159,7 @@ static bool split(const tiling_rule *rule, const image *scaled, tiles *out, bris
     if (!allocate_tiles(rule, alone ? square(0) : scaled->size, out, error))
         return false;
     copy_tiles(rule, scaled, 0, out);
-    return stretch(rule, scaled, tile_at(rule, out, out->count - 1), error);
+    return stretch(rule, scaled, tile_at(out, out->count - 1), error);
 }
 
 static bool cut_split(const tiling_rule *rule, const image *source, tiles *out,
@@ -171,6 +170,45 @@ static bool cut_split(const tiling_rule *rule, const image *source, tiles *out,
               (rule->whole_only || stretch_to_whole_tiles(rule, &scaled, error)) &&
               split(rule, &scaled, out, error);
     free(scaled.pixels);
+    return ok;
+}
+
+// ---- One tile of the whole image ----
+
+// In steps of tile_size. An image that is too small is rounded up, and one too large down.
+static image_size steps_within_area(const tiling_rule *rule, image_size size) {
+    double step = rule->tile_size, area = (double)area_of(size);
+    image_size steps = {(int)rint(size.width / step), (int)rint(size.height / step)};
+    double rounded = (double)area_of(steps) * step * step;
+    if (rounded > rule->most_area) {
+        double shrink = sqrt(area / rule->most_area);
+        return at_least(
+            (image_size){(int)(size.width / shrink / step), (int)(size.height / shrink / step)}, 1);
+    }
+    if (rounded >= rule->least_area)
+        return steps;
+    double grow = sqrt(rule->least_area / area);
+    return (image_size){(int)ceil(size.width * grow / step), (int)ceil(size.height * grow / step)};
+}
+
+// Rounding a thin image's short side up can pass the limit, which the tower has no room for.
+static image_size size_within_area(const tiling_rule *rule, image_size size) {
+    int step = rule->tile_size, most = rule->most_area / (step * step);
+    image_size steps = steps_within_area(rule, size);
+    int *longer = steps.width > steps.height ? &steps.width : &steps.height;
+    int *shorter = steps.width > steps.height ? &steps.height : &steps.width;
+    *shorter = MIN(*shorter, most);
+    *longer = MIN(*longer, most / *shorter);
+    return (image_size){steps.width * step, steps.height * step};
+}
+
+static bool cut_whole(const tiling_rule *rule, const image *source, tiles *out,
+                      brisk_error *error) {
+    image_size size =
+        rule->kind == TILING_AREA ? size_within_area(rule, source->size) : square(rule->tile_size);
+    image tile;
+    bool ok = allocate_black(&tile, size, error) && stretch(rule, source, tile, error);
+    *out = (tiles){.count = 1, .size = size, .pixels = tile.pixels};
     return ok;
 }
 
@@ -185,6 +223,11 @@ static bool is_usable(const tiling_rule *rule) {
     if (rule->tile_size < 1 || rule->tile_size > MAX_EDGE || rule->filter < FILTER_LANCZOS ||
         rule->filter > FILTER_BICUBIC)
         return false;
+    if (rule->kind == TILING_SQUARE)
+        return true;
+    if (rule->kind == TILING_AREA)
+        return rule->least_area >= 1 && rule->most_area >= rule->tile_size * rule->tile_size &&
+               rule->least_area <= rule->most_area && rule->most_area <= IMAGE_MAX_PIXELS;
     if (rule->kind != TILING_GRID)
         return rule->edge >= 1 && rule->edge <= MAX_EDGE;
     bool usable = rule->grid_count >= 1 && rule->grid_count <= TILING_MAX_GRIDS;
@@ -199,9 +242,11 @@ bool tiles_cut(const tiling_rule *rule, const image *source, tiles *out, brisk_e
     if (!is_usable(rule))
         return error_set(error, BRISK_BAD_MODEL,
                          "the model's image sizes or resampling filter are not supported");
-    bool ok = rule->kind == TILING_GRID    ? cut_grid(rule, source, out, error)
-              : rule->kind == TILING_SPLIT ? cut_split(rule, source, out, error)
-                                           : cut_middle(rule, source, out, error);
+    static bool (*const CUTTERS[])(const tiling_rule *, const image *, tiles *, brisk_error *) = {
+        [TILING_CROP] = cut_middle, [TILING_PAD] = cut_middle,   [TILING_GRID] = cut_grid,
+        [TILING_SPLIT] = cut_split, [TILING_SQUARE] = cut_whole, [TILING_AREA] = cut_whole,
+    };
+    bool ok = CUTTERS[rule->kind](rule, source, out, error);
     if (!ok) {
         free(out->pixels);
         *out = (tiles){0};

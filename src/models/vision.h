@@ -3,14 +3,21 @@
 #pragma once
 
 #include "image/tiling.h"
+#include "plan/batch.h"
 #include "plan/plan.h"
 #include "store/store.h"
 #include "text/tokenizer.h"
 
-// SmolVLM puts it around each tile.
-#define VISION_TILE_TOKEN "<fake_token_around_image>"
+typedef enum vision_family {
+    VISION_LLAVA,
+    VISION_SMOLVLM,
+    VISION_GEMMA,
+    VISION_QWEN,
+} vision_family;
 
-typedef enum vision_family { VISION_LLAVA, VISION_SMOLVLM } vision_family;
+#define VISION_FAMILY_NAMES "LLaVA, SmolVLM, Gemma 3, Qwen3-VL and Qwen3.5"
+
+enum { VISION_MAX_PATCH_SIZE = 64, VISION_MAX_TAPS = 8 };
 
 typedef struct vision_config {
     vision_family family;
@@ -25,6 +32,14 @@ typedef struct vision_config {
     float epsilon;
     activation curve;
     activation projector_curve;
+
+    // Qwen's.
+    int table_side; // of the learned positions, which are stretched over each image
+    int frames;     // of a video, that a folder's patch kernel spans
+    double rope_base;
+    // The layers whose results also go to the language model's first layers ("deepstack").
+    int tap_count;
+    int taps[VISION_MAX_TAPS];
 } vision_config;
 
 typedef struct vision_model {
@@ -33,16 +48,13 @@ typedef struct vision_model {
     vision_config config;
     plan tower;
 
-    // The tower's batch is always the same but for its inputs. A class row, if any, comes first.
-    int32_t row_count;
-    int32_t *positions; // as tokens
-    int32_t tile_tokens;
-    int32_t *output_rows;
+    // Of the largest tile. Only Qwen's differ in size.
+    int32_t most_rows;
+    int32_t most_tokens;
 
-    // Made at load, with data that is owned.
-    tensor patch_matrix;   // padded with columns of zeros, as a GPU needs
-    tensor position_table; // with the class embedding added to its first row
-    float *newline;        // or NULL
+    // Made at load, and kept as long as the files.
+    const tensor *position_table; // floats, with any class embedding added to the first row
+    const float *newline;         // or NULL
 } vision_model;
 
 // What a vision model must suit.
@@ -60,10 +72,25 @@ void vision_close(vision_model *eyes);
 // Such as "LLaVA 1.6".
 const char *vision_name(const vision_model *eyes);
 
-// ---- layout.c ----
+// ---- inputs.c ----
 
-// Writes the tower's row_count input rows for a tile's pixels, side by side.
-void vision_cut_patches(const vision_model *eyes, const uint8_t *pixels, float *rows);
+// One tile as the tower takes it. The arrays are the caller's, with room for the largest.
+typedef struct vision_tile {
+    int32_t row_count;
+    int32_t output_count;
+    int32_t *tokens;
+    float *inputs; // [row_count][the plan's input width]
+    row_geometry *geometry;
+    int32_t *output_rows;
+} vision_tile;
+
+// The floats in one of a plan's input rows.
+int vision_input_width(const plan *reader);
+// Across and down one tile.
+image_size vision_tile_tokens(const vision_model *eyes, const tiles *cut);
+void vision_read_tile(const vision_model *eyes, const tiles *cut, int index, vision_tile *out);
+
+// ---- layout.c ----
 
 enum { VISION_NEWLINE = -1 };
 
@@ -71,6 +98,14 @@ enum { VISION_NEWLINE = -1 };
 // returns their number. sources may be NULL.
 int32_t vision_arrange(const vision_model *eyes, image_size size, const tiles *cut,
                        int32_t *sources);
+// What the model's own template writes for an image.
+const char *vision_placeholder(const vision_model *eyes);
 // Appends what stands for an image of so many tokens in a prompt.
 void vision_write_image(const vision_model *eyes, const tiles *cut, int32_t token_count,
                         prompt *out);
+
+// Whether the language model needs vision_token_geometry.
+bool vision_has_geometry(const vision_model *eyes);
+// Of an image's token or, past the last, of the text that follows. Earlier images' shifts add to
+// it.
+row_geometry vision_token_geometry(const vision_model *eyes, const tiles *cut, int32_t index);

@@ -36,7 +36,8 @@ static bool write_prompt(const brisk_engine *engine, const brisk_request *reques
     }
     for (size_t i = 0; ok && i < tokens->count; i++)
         if (tokens->ids[i] < 0)
-            fwrite(checked.pictures.inputs[i], sizeof(float), engine->loaded->config.width, stdout);
+            fwrite(checked.pictures.inputs[i], sizeof(float),
+                   (size_t)vision_input_width(&engine->loaded->forward), stdout);
     checked_request_free(&checked);
     return ok;
 }

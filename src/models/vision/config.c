@@ -8,46 +8,44 @@ enum {
     MAX_VISION_LAYERS = 256,
     MAX_TILE_SIZE = 2048,
     MAX_PATCHES_A_SIDE = 128,
-    MAX_TILES_A_SIDE = 8,
-    USUAL_TILES_A_SIDE = 4, // SmolVLM's, which early mmproj files do not state
+    MAX_SHUFFLE = 8,
 };
 
 // What transformers supplies when a setting is left out, which published configs rely on.
 static const struct tower_defaults {
     int width;
     int heads;
+    int layers;
+    int patch_size;
     double epsilon;
     const char *activation;
-    image_filter filter;
-    float mean[IMAGE_CHANNELS];
-    float deviation[IMAGE_CHANNELS];
 } DEFAULTS[] = {
-    [VISION_LLAVA] = {768,
-                      12,
-                      1e-5,
-                      "quick_gelu",
-                      FILTER_BICUBIC,
-                      {0.48145466F, 0.4578275F, 0.40821073F},
-                      {0.26862954F, 0.26130258F, 0.27577711F}},
-    [VISION_SMOLVLM] = {1152,
-                        16,
-                        1e-6,
-                        "gelu_pytorch_tanh",
-                        FILTER_LANCZOS,
-                        {0.5F, 0.5F, 0.5F},
-                        {0.5F, 0.5F, 0.5F}},
+    [VISION_LLAVA] = {768, 12, 12, 32, 1e-5, "quick_gelu"},
+    [VISION_SMOLVLM] = {1152, 16, 12, 32, 1e-6, "gelu_pytorch_tanh"},
+    [VISION_GEMMA] = {768, 12, 12, 16, 1e-6, "gelu_pytorch_tanh"},
+    [VISION_QWEN] = {1152, 16, 27, 16, 1e-6, "gelu_pytorch_tanh"},
 };
 
-static model_settings section_of(const model_settings *source, const char *prefix,
-                                 const char *json_key) {
+// By GGUF's projector type, or a folder's model type.
+static const struct {
+    const char *type;
+    vision_family family;
+} TYPES[] = {
+    {"mlp", VISION_LLAVA},           {"llava", VISION_LLAVA},      {"llava_next", VISION_LLAVA},
+    {"idefics3", VISION_SMOLVLM},    {"smolvlm", VISION_SMOLVLM},  {"gemma3", VISION_GEMMA},
+    {"qwen3vl_merger", VISION_QWEN}, {"qwen3_vl", VISION_QWEN},    {"qwen3_vl_moe", VISION_QWEN},
+    {"qwen3_5", VISION_QWEN},        {"qwen3_5_moe", VISION_QWEN},
+};
+
+model_settings vision_section(const model_settings *source, const char *prefix,
+                              const char *json_key) {
     model_settings section = *source;
     section.prefix = prefix;
     section.json = settings_json(source, json_key);
     return section;
 }
 
-// A list's numbers in order, those of a list of pairs too. NaN past its end.
-static double number_at(const model_settings *source, setting name, size_t index) {
+double vision_number_at(const model_settings *source, setting name, size_t index) {
     const meta_value *meta = settings_meta(source, name.gguf);
     json_object *item = settings_json(source, name.json);
     double value = NAN;
@@ -62,10 +60,6 @@ static double number_at(const model_settings *source, setting name, size_t index
     bool is_number =
         json_object_is_type(item, json_type_int) || json_object_is_type(item, json_type_double);
     return is_number ? json_object_get_double(item) : NAN;
-}
-
-static bool is_given(const model_settings *source, setting name) {
-    return settings_meta(source, name.gguf) || settings_json(source, name.json);
 }
 
 static activation read_activation(const model_settings *source, const char *key,
@@ -83,23 +77,26 @@ static activation read_activation(const model_settings *source, const char *key,
     return ACTIVATION_GELU;
 }
 
-// ---- The tower ----
-
 static vision_family read_family(const model_settings *source) {
-    model_settings clip = *source, vision = section_of(source, "clip.vision", "vision_config");
+    model_settings clip = *source, vision = vision_section(source, "clip.vision", "vision_config");
     clip.prefix = "clip";
     const char *type = settings_text(&vision, (setting){.gguf = "projector_type"}, "mlp");
     type = settings_text(&clip, (setting){"projector_type", "model_type"}, type);
-    if (strcmp(type, "idefics3") == 0 || strcmp(type, "smolvlm") == 0)
-        return VISION_SMOLVLM;
-    if (strcmp(type, "mlp") != 0 && strcmp(type, "llava") != 0 && strcmp(type, "llava_next") != 0)
-        settings_fail(source, "\"%.40s\" projectors are not supported; LLaVA's and SmolVLM's are",
-                      type);
-    else if (!vision_weight_find(source, (vision_weight){VISION_CLASS}) ||
-             store_tensor(source->files, "mm.3.weight"))
+    size_t at = 0;
+    while (at < COUNT_OF(TYPES) && strcmp(type, TYPES[at].type) != 0)
+        at++;
+    if (at == COUNT_OF(TYPES)) {
+        settings_fail(
+            source, "\"%.40s\" projectors are not supported; those of " VISION_FAMILY_NAMES " are",
+            type);
+        return VISION_LLAVA;
+    }
+    if (TYPES[at].family == VISION_LLAVA &&
+        (!vision_weight_find(source, (vision_weight){VISION_CLASS}) ||
+         store_tensor(source->files, "mm.3.weight")))
         settings_fail(source,
                       "this variant of LLaVA is not supported; 1.5 and 1.6, with CLIP, are");
-    return VISION_LLAVA;
+    return TYPES[at].family;
 }
 
 // A folder has CLIP's last layers, which LLaVA does not use. An mmproj file has lost them.
@@ -108,133 +105,103 @@ static int read_llava_layers(const model_settings *source, const model_settings 
     const model_settings *holder = settings_are_gguf(source) ? vision : source;
     const char *strategy =
         settings_text(source, (setting){.json = "vision_feature_select_strategy"}, "default");
-    if (!isnan(number_at(holder, chosen, 1)) || strcmp(strategy, "default") != 0)
+    if (!isnan(vision_number_at(holder, chosen, 1)) || strcmp(strategy, "default") != 0)
         settings_fail(source, "this variant of LLaVA picks its features in an unsupported way");
     int layers = settings_int(holder, chosen, -all, all, settings_are_gguf(source) ? all : -2);
     return layers < 0 ? all + 1 + layers : layers;
 }
 
+static void read_llava(const model_settings *source, const model_settings *vision,
+                       vision_config *out) {
+    model_settings clip = vision_section(source, "clip", NULL);
+    out->shuffle = 1;
+    out->layers = read_llava_layers(source, vision, out->layers);
+    out->projector_curve = read_activation(source, "projector_hidden_act", "gelu");
+    if (settings_flag(&clip, (setting){.gguf = "use_gelu"}, false))
+        out->curve = ACTIVATION_GELU;
+}
+
+// SmolVLM lays so many patches a side next to each other, and Gemma averages them.
+static int read_shuffle(const model_settings *source, const vision_config *config) {
+    model_settings outer = *source;
+    outer.prefix = "clip.vision";
+    bool is_gemma = config->family == VISION_GEMMA;
+    if (!is_gemma || settings_are_gguf(source))
+        return settings_int(&outer, (setting){"projector.scale_factor", "scale_factor"}, 1,
+                            MAX_SHUFFLE, is_gemma ? 4 : 2);
+    int tokens = settings_int(source, (setting){.json = "mm_tokens_per_image"}, 1,
+                              MAX_PATCHES_A_SIDE * MAX_PATCHES_A_SIDE, 256);
+    return config->tiling.tile_size / config->patch_size / (int)sqrt(tokens);
+}
+
+static bool is_tapped(const model_settings *source, const model_settings *vision, int layer,
+                      int taps_before) {
+    if (settings_are_gguf(source))
+        return vision_weight_find(source, (vision_weight){VISION_TAP_FIRST, layer});
+    return vision_number_at(vision, (setting){.json = "deepstack_visual_indexes"},
+                            (size_t)taps_before) == layer;
+}
+
+static void read_qwen(const model_settings *source, const model_settings *vision,
+                      vision_config *out) {
+    model_settings turning = vision_section(vision, vision->prefix, "rope_parameters");
+    out->rope_base = settings_number(&turning, (setting){.json = "rope_theta"}, 1, 1e12, 1e4);
+    out->epsilon = (float)DEFAULTS[VISION_QWEN].epsilon; // an mmproj file states the text model's
+    out->projector_curve = ACTIVATION_GELU;
+    out->shuffle = settings_int(vision, (setting){"spatial_merge_size", "spatial_merge_size"}, 1,
+                                MAX_SHUFFLE, 2);
+    out->frames = settings_int(vision, (setting){.json = "temporal_patch_size"}, 1, 8, 2);
+    int positions = settings_int(vision, (setting){.json = "num_position_embeddings"}, 1,
+                                 MAX_PATCHES_A_SIDE * MAX_PATCHES_A_SIDE, 2304);
+    out->table_side =
+        settings_are_gguf(source) ? out->tiling.tile_size / out->patch_size : (int)sqrt(positions);
+    out->tiling.tile_size = out->patch_size * out->shuffle;
+    for (int layer = 0; layer < out->layers && out->tap_count < VISION_MAX_TAPS; layer++)
+        if (is_tapped(source, vision, layer, out->tap_count))
+            out->taps[out->tap_count++] = layer;
+}
+
+static bool sizes_fit(const vision_config *config) {
+    int head_size = config->width / config->heads;
+    int side = config->tiling.tile_size / config->patch_size;
+    if (config->family == VISION_QWEN && (head_size % 4 || config->table_side < 1))
+        return false;
+    return config->width % config->heads == 0 && head_size <= MAX_HEAD_SIZE &&
+           config->layers >= 1 && side >= 1 && side <= MAX_PATCHES_A_SIDE && config->shuffle >= 1 &&
+           config->shuffle <= MAX_SHUFFLE && side % config->shuffle == 0;
+}
+
 static void read_tower(const model_settings *source, vision_config *out) {
     const struct tower_defaults *usual = &DEFAULTS[out->family];
-    model_settings vision = section_of(source, "clip.vision", "vision_config"), clip = *source;
-    clip.prefix = "clip";
+    model_settings vision = vision_section(source, "clip.vision", "vision_config");
+    bool is_qwen = out->family == VISION_QWEN;
+    setting heads = {"attention.head_count", is_qwen ? "num_heads" : "num_attention_heads"};
+    setting layers = {"block_count", is_qwen ? "depth" : "num_hidden_layers"};
     out->width = settings_int(&vision, (setting){"embedding_length", "hidden_size"}, 1, MAX_WIDTH,
                               usual->width);
-    out->heads = settings_int(&vision, (setting){"attention.head_count", "num_attention_heads"}, 1,
-                              MAX_WIDTH, usual->heads);
-    out->layers = settings_int(&vision, (setting){"block_count", "num_hidden_layers"}, 1,
-                               MAX_VISION_LAYERS, 12);
+    out->heads = settings_int(&vision, heads, 1, MAX_WIDTH, usual->heads);
+    out->layers = settings_int(&vision, layers, 1, MAX_VISION_LAYERS, usual->layers);
     out->epsilon = (float)settings_number(
         &vision, (setting){"attention.layer_norm_epsilon", "layer_norm_eps"}, 0, 1, usual->epsilon);
     out->tiling.tile_size =
         settings_int(&vision, (setting){"image_size", "image_size"}, 1, MAX_TILE_SIZE, 224);
-    out->patch_size = settings_int(&vision, (setting){"patch_size", "patch_size"}, 1, 64, 32);
+    out->patch_size = settings_int(&vision, (setting){"patch_size", "patch_size"}, 1,
+                                   VISION_MAX_PATCH_SIZE, usual->patch_size);
     out->curve = read_activation(&vision, "hidden_act", usual->activation);
-    out->shuffle = 1;
-    if (out->family == VISION_SMOLVLM) {
-        vision.json = source->json;
-        out->shuffle =
-            settings_int(&vision, (setting){"projector.scale_factor", "scale_factor"}, 1, 8, 2);
-    } else {
-        out->layers = read_llava_layers(source, &vision, out->layers);
-        out->projector_curve = read_activation(source, "projector_hidden_act", "gelu");
-        if (settings_flag(&clip, (setting){.gguf = "use_gelu"}, false))
-            out->curve = ACTIVATION_GELU;
-    }
-    int side = out->tiling.tile_size / out->patch_size;
-    if (out->width % out->heads || out->width / out->heads > MAX_HEAD_SIZE || out->layers < 1 ||
-        side < 1 || side > MAX_PATCHES_A_SIDE || side % out->shuffle)
+    if (out->family == VISION_LLAVA)
+        read_llava(source, &vision, out);
+    else if (is_qwen)
+        read_qwen(source, &vision, out);
+    else
+        out->shuffle = read_shuffle(source, out);
+    if (!sizes_fit(out))
         settings_fail(source, "the vision tower's sizes do not fit together; download or convert "
                               "the model again");
-}
-
-// ---- Preprocessing ----
-
-static void read_colours(const model_settings *source, setting name, const float *usual,
-                         float least, float *out) {
-    for (size_t c = 0; c < IMAGE_CHANNELS; c++) {
-        out[c] = is_given(source, name) ? (float)number_at(source, name, c) : usual[c];
-        if (!(out[c] >= least && out[c] <= 1))
-            settings_fail(source, "%s must be three numbers from %g to 1", name.json, least);
-    }
-}
-
-// GGUF lists widths first, and a folder heights. Some old files end the list with zeros.
-static void read_grids(const model_settings *source, tiling_rule *out) {
-    static const setting GRIDS = {"image_grid_pinpoints", "image_grid_pinpoints"};
-    size_t width_at = !settings_are_gguf(source);
-    for (size_t at = 0; number_at(source, GRIDS, at) > 0 && settings_ok(source); at += 2) {
-        double columns = number_at(source, GRIDS, at + width_at) / out->tile_size;
-        double rows = number_at(source, GRIDS, at + !width_at) / out->tile_size;
-        bool whole = columns == floor(columns) && rows == floor(rows) && MIN(columns, rows) >= 1;
-        if (!whole || columns * rows > MAX_TILES_A_SIDE * MAX_TILES_A_SIDE ||
-            out->grid_count == TILING_MAX_GRIDS)
-            settings_fail(source, "image_grid_pinpoints must be a few pairs of small multiples of "
-                                  "the image size");
-        else
-            out->grids[out->grid_count++] =
-                (image_size){(int)columns * out->tile_size, (int)rows * out->tile_size};
-    }
-}
-
-// A folder's "size" is a number, or an object with this member.
-static int read_edge(const model_settings *source, const char *member, int least, int fallback) {
-    model_settings size = section_of(source, source->prefix, "size");
-    int most = MAX_TILES_A_SIDE * least;
-    if (json_object_is_type(size.json, json_type_object))
-        return settings_int(&size, (setting){.json = member}, least, most, fallback);
-    return settings_int(source, (setting){"preproc_image_size", "size"}, least, most, fallback);
-}
-
-static void read_preprocessing(const model_settings *source, vision_config *out) {
-    const struct tower_defaults *usual = &DEFAULTS[out->family];
-    tiling_rule *rule = &out->tiling;
-    read_colours(source, (setting){"image_mean", "image_mean"}, usual->mean, 0, rule->mean);
-    read_colours(source, (setting){"image_std", "image_std"}, usual->deviation, 1e-3F,
-                 out->deviation);
-    rule->filter = (image_filter)settings_int(source, (setting){.json = "resample"}, FILTER_LANCZOS,
-                                              FILTER_BICUBIC, (int)usual->filter);
-    if (out->family == VISION_SMOLVLM) {
-        rule->kind = TILING_SPLIT;
-        rule->edge = read_edge(source, "longest_edge", rule->tile_size,
-                               USUAL_TILES_A_SIDE * rule->tile_size);
-        rule->whole_only = !settings_flag(source, (setting){.json = "do_image_splitting"}, true);
-        return;
-    }
-    rule->edge = read_edge(source, "shortest_edge", rule->tile_size, rule->tile_size);
-    read_grids(source, rule);
-    bool pads = settings_flag(source, (setting){.json = "do_pad"}, settings_are_gguf(source));
-    rule->kind = rule->grid_count > 0 ? TILING_GRID : pads ? TILING_PAD : TILING_CROP;
-    const char *merge = settings_text(source, (setting){.gguf = "mm_patch_merge_type"}, "");
-    out->unpads = rule->grid_count > 0 && strcmp(merge, "flat") != 0;
-}
-
-// transformers 5 keeps the image processor's settings inside the processor's.
-static void read_folder_preprocessing(const model_settings *source, vision_config *out) {
-    model_settings file = {.files = source->files, .error = source->error};
-    json_object *whole = NULL;
-    file.json_file = "processor_config.json";
-    if (store_read_json(source->files, file.json_file, &whole, source->error) &&
-        !(file.json = json_object_object_get(whole, "image_processor"))) {
-        json_object_put(whole);
-        whole = NULL;
-        file.json_file = "preprocessor_config.json";
-        store_read_json(source->files, file.json_file, &whole, source->error);
-        file.json = whole;
-    }
-    if (!file.json)
-        settings_fail(source,
-                      "preprocessor_config.json is missing; download the whole model again");
-    read_preprocessing(&file, out);
-    json_object_put(whole);
 }
 
 void vision_config_read(const model_settings *source, vision_config *out) {
     out->family = read_family(source);
     read_tower(source, out);
-    model_settings vision = section_of(source, "clip.vision", NULL);
-    if (settings_are_gguf(source))
-        read_preprocessing(&vision, out);
-    else if (settings_ok(source))
-        read_folder_preprocessing(source, out);
+    if (settings_ok(source))
+        vision_preprocessing_read(source, out);
 }

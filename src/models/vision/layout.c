@@ -1,31 +1,35 @@
-// Where things go: pixels in the tower's inputs, and the tower's outputs in a prompt.
+// Where the tower's outputs go in a prompt.
 #include <stdio.h>
 
-#include "models/vision.h"
+#include "models/vision/parts.h"
+#include "text/chat_messages.h"
 
-static void cut_patch(const vision_config *config, const uint8_t *corner, float *out) {
-    size_t line = (size_t)config->tiling.tile_size * IMAGE_CHANNELS;
-    for (int c = 0; c < IMAGE_CHANNELS; c++) {
-        float factor = 1 / (255 * config->deviation[c]);
-        float offset = config->tiling.mean[c] / config->deviation[c];
-        for (int y = 0; y < config->patch_size; y++)
-            for (int x = 0; x < config->patch_size; x++)
-                *out++ = (float)corner[y * line + x * IMAGE_CHANNELS + c] * factor - offset;
-    }
+#define TILE_TOKEN "<fake_token_around_image>"
+#define GEMMA_START "<start_of_image>"
+#define QWEN_START "<|vision_start|>"
+#define QWEN_END "<|vision_end|>"
+
+static const struct image_marks {
+    const char *telling_token;
+    const char *placeholder;
+    const char *before; // the whole image's tokens
+    const char *after;
+} MARKS[] = {
+    [VISION_LLAVA] = {NULL, CHAT_IMAGE_PLACEHOLDER, "", ""},
+    [VISION_SMOLVLM] = {TILE_TOKEN, CHAT_IMAGE_PLACEHOLDER, TILE_TOKEN "<global-img>", TILE_TOKEN},
+    [VISION_GEMMA] = {GEMMA_START, GEMMA_START, "\n\n" GEMMA_START, "<end_of_image>\n\n"},
+    [VISION_QWEN] = {QWEN_START, QWEN_START "<|image_pad|>" QWEN_END, QWEN_START, QWEN_END},
+};
+
+const char *vision_telling_token(vision_family family) {
+    return MARKS[family].telling_token;
 }
 
-void vision_cut_patches(const vision_model *eyes, const uint8_t *pixels, float *rows) {
-    const vision_config *config = &eyes->config;
-    size_t width = (size_t)tensor_columns(&eyes->patch_matrix), size = config->tiling.tile_size;
-    size_t side = size / config->patch_size;
-    int first = eyes->output_rows[0];
-    memset(rows, 0, eyes->row_count * width * sizeof *rows);
-    for (int row = first; row < eyes->row_count; row++) {
-        size_t patch = (size_t)(eyes->positions[row] - first);
-        size_t corner = (patch / side * size + patch % side) * config->patch_size;
-        cut_patch(config, pixels + corner * IMAGE_CHANNELS, rows + row * width);
-    }
+const char *vision_placeholder(const vision_model *eyes) {
+    return MARKS[eyes->config.family].placeholder;
 }
+
+// ---- Rows ----
 
 // The rows or columns of a map that hold only padding, at each end.
 static int padding_of(int map_across, int map_along, int image_across, int image_along) {
@@ -41,12 +45,13 @@ static int32_t add_source(int32_t *sources, int32_t count, int32_t source) {
 
 int32_t vision_arrange(const vision_model *eyes, image_size size, const tiles *cut,
                        int32_t *sources) {
-    int32_t count = 0, in_order = (eyes->config.unpads ? 1 : cut->count) * eyes->tile_tokens;
+    image_size each = vision_tile_tokens(eyes, cut);
+    int32_t count = 0, in_order = (eyes->config.unpads ? 1 : cut->count) * each.width * each.height;
     while (count < in_order)
         count = add_source(sources, count, count);
     if (!eyes->config.unpads)
         return count;
-    int side = eyes->config.tiling.tile_size / eyes->config.patch_size;
+    int side = each.width;
     int width = cut->columns * side, height = cut->rows * side;
     int top = padding_of(height, width, size.height, size.width);
     int left = padding_of(width, height, size.width, size.height);
@@ -61,26 +66,51 @@ int32_t vision_arrange(const vision_model *eyes, image_size size, const tiles *c
     return count;
 }
 
+// ---- Text ----
+
 static void write_text(const char *text, prompt *out) {
     prompt_append(out, text, strlen(text), PROMPT_TEMPLATE);
 }
 
-void vision_write_image(const vision_model *eyes, const tiles *cut, int32_t token_count,
-                        prompt *out) {
-    if (eyes->config.family == VISION_LLAVA) {
-        prompt_append_image(out, (size_t)token_count);
-        return;
-    }
+static void write_labelled_tiles(const tiles *cut, int32_t tile_tokens, prompt *out) {
     for (int row = 1; row <= cut->rows; row++) {
         for (int column = 1; column <= cut->columns; column++) {
             char label[64];
-            snprintf(label, sizeof label, VISION_TILE_TOKEN "<row_%d_col_%d>", row, column);
+            snprintf(label, sizeof label, TILE_TOKEN "<row_%d_col_%d>", row, column);
             write_text(label, out);
-            prompt_append_image(out, (size_t)eyes->tile_tokens);
+            prompt_append_image(out, (size_t)tile_tokens);
         }
         write_text(row < cut->rows ? "\n" : "\n\n", out);
     }
-    write_text(VISION_TILE_TOKEN "<global-img>", out);
-    prompt_append_image(out, (size_t)eyes->tile_tokens);
-    write_text(VISION_TILE_TOKEN, out);
+}
+
+void vision_write_image(const vision_model *eyes, const tiles *cut, int32_t token_count,
+                        prompt *out) {
+    const struct image_marks *marks = &MARKS[eyes->config.family];
+    if (eyes->config.family == VISION_SMOLVLM) {
+        token_count /= cut->count;
+        write_labelled_tiles(cut, token_count, out);
+    }
+    write_text(marks->before, out);
+    prompt_append_image(out, (size_t)token_count);
+    write_text(marks->after, out);
+}
+
+// ---- Geometry ----
+
+bool vision_has_geometry(const vision_model *eyes) {
+    return eyes->config.family == VISION_GEMMA || eyes->config.family == VISION_QWEN;
+}
+
+// Gemma's tokens see the whole of their image. Qwen's lie at one time, in their row and column, and
+// the text goes on from the longer side.
+row_geometry vision_token_geometry(const vision_model *eyes, const tiles *cut, int32_t index) {
+    image_size grid = vision_tile_tokens(eyes, cut);
+    int32_t count = grid.width * grid.height;
+    if (eyes->config.family == VISION_GEMMA)
+        return (row_geometry){.sees_ahead = MAX(count - 1 - index, 0)};
+    if (index < count)
+        return (row_geometry){{-index, index / grid.width - index, index % grid.width - index}};
+    int32_t shift = MAX(grid.width, grid.height) - count;
+    return (row_geometry){{shift, shift, shift}};
 }
