@@ -1,7 +1,7 @@
 // Usage: image decode FILE...
 //        image KIND FILTER TILE_SIZE EDGE WHOLE_ONLY GRIDS FILE...
-// KIND and FILTER are numbers, and GRIDS is like 8x16,16x8. Each file gets a line of its sizes
-// followed by its pixels, or a line that starts with "error".
+// KIND and FILTER are numbers, and GRIDS is like 8x16,16x8, or the least and the most area. Each
+// file gets a line of its sizes followed by its pixels, or a line that starts with "error".
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -22,6 +22,8 @@ static tiling_rule read_rule(char **words) {
         grid->width = (int)strtol(at, &at, 10);
         grid->height = (int)strtol(at + 1, &at, 10);
     }
+    rule.least_area = rule.grids[0].width;
+    rule.most_area = rule.grids[0].height;
     return rule;
 }
 
@@ -35,9 +37,8 @@ static bool write_tiles(const tiling_rule *rule, const image *picture, brisk_err
     tiles cut;
     if (!tiles_cut(rule, picture, &cut, error))
         return false;
-    printf("%d %d %d %d\n", rule->tile_size, cut.count * rule->tile_size, cut.columns, cut.rows);
-    fwrite(cut.pixels, (size_t)rule->tile_size * rule->tile_size * IMAGE_CHANNELS, cut.count,
-           stdout);
+    printf("%d %d %d %d\n", cut.size.width, cut.count * cut.size.height, cut.columns, cut.rows);
+    fwrite(cut.pixels, tile_bytes(&cut), cut.count, stdout);
     free(cut.pixels);
     return true;
 }

@@ -11,18 +11,45 @@ from typing import Any
 import numpy as np
 import transformers
 from PIL import Image
-from tiling_cases import CROP, GRID, PAD, RECORDING, RULES, SPLIT, Rule, Size, fingerprint, noise
+from tiling_cases import (
+    AREA,
+    CROP,
+    GRID,
+    PAD,
+    RECORDING,
+    RULES,
+    SPLIT,
+    SQUARE,
+    Rule,
+    Size,
+    fingerprint,
+    noise,
+)
 from transformers.image_processing_utils import select_best_resolution
+
+PROCESSORS = {
+    CROP: "CLIP",
+    PAD: "Llava",
+    GRID: "LlavaNext",
+    SPLIT: "Idefics3",
+    SQUARE: "Gemma3",
+    AREA: "Qwen2VL",
+}
 
 
 def make_processor(rule: Rule, backend: str = "Pil") -> Any:
-    name = {CROP: "CLIP", PAD: "Llava", GRID: "LlavaNext", SPLIT: "Idefics3"}[rule.kind]
+    name = PROCESSORS[rule.kind]
     settings: dict[str, Any] = {"resample": rule.filter, "do_rescale": False, "do_normalize": False}
     if rule.kind == SPLIT:
         settings["size"] = {"longest_edge": rule.edge}
         settings["max_image_size"] = {"longest_edge": rule.tile_size}
         settings["do_image_splitting"] = not rule.whole_only
         settings["return_row_col_info"] = True
+    elif rule.kind == SQUARE:
+        settings["size"] = {"height": rule.tile_size, "width": rule.tile_size}
+    elif rule.kind == AREA:
+        settings["size"] = {"shortest_edge": rule.grids[0][0], "longest_edge": rule.grids[0][1]}
+        settings |= {"patch_size": rule.tile_size, "merge_size": 1, "temporal_patch_size": 1}
     else:
         settings["size"] = {"shortest_edge": rule.edge}
         settings["crop_size"] = {"height": rule.tile_size, "width": rule.tile_size}
@@ -43,6 +70,10 @@ def record(rule: Rule, size: Size) -> str:
         height, width = select_best_resolution(size[::-1], processor.image_grid_pinpoints)
         columns, rows = width // rule.tile_size, height // rule.tile_size
     planes = np.asarray(result["pixel_values"]).reshape(-1, 3, rule.tile_size, rule.tile_size)
+    if rule.kind == AREA:
+        _, down, across = result["image_grid_thw"][0]
+        patches = planes.reshape(down, across, *planes.shape[1:]).transpose(2, 0, 3, 1, 4)
+        planes = patches.reshape(1, 3, down * rule.tile_size, across * rule.tile_size)
     return fingerprint(columns, rows, planes.transpose(0, 2, 3, 1).astype(np.uint8))
 
 

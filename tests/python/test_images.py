@@ -12,6 +12,7 @@ import PIL
 import pytest
 from PIL import Image, ImageOps
 from tiling_cases import (
+    AREA,
     BICUBIC,
     BILINEAR,
     CROP,
@@ -280,8 +281,15 @@ def test_the_thinnest_images_are_tiled(cut, name):
         assert set(np.flatnonzero(np.bincount(pixels.ravel()))) == expected
 
 
+def test_thin_images_stay_within_the_area(cut):
+    rule = Rule(AREA, BICUBIC, 8, 0, grids=((640, 640),))
+    results = cut(rule, map(noise, [(65535, 1), (1, 65535), (9, 1), (5, 5)]))
+    assert [pixels.shape[:2] for pixels, _ in results] == [(8, 80), (80, 8), (16, 40), (16, 32)]
+
+
 def test_unusable_rules_are_the_models_fault(cut):
     rules = [Rule(CROP, 0, 28, 28), Rule(CROP, BICUBIC, 0, 28), Rule(CROP, BICUBIC, 28, 0)]
     rules += [Rule(GRID, BICUBIC, 28, 28), Rule(GRID, BICUBIC, 28, 28, grids=((28, 30),))]
+    rules += [Rule(AREA, BICUBIC, 8, 0, grids=(areas,)) for areas in [(1, 63), (0, 64), (99, 98)]]
     for rule in rules:
         assert cut(rule, [noise(SIZE)])[0].startswith(f"error {BAD_MODEL} ")

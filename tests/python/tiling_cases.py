@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 RECORDING = Path(__file__).resolve().parents[1] / "data/tiles.json"
-CROP, PAD, GRID, SPLIT = range(4)
+CROP, PAD, GRID, SPLIT, SQUARE, AREA = range(6)
 LANCZOS, BILINEAR, BICUBIC = 1, 2, 3
 
 Size = tuple[int, int]  # width, height
@@ -17,6 +17,8 @@ SHAPES: tuple[Size, ...] = (
     *[(211, 210), (333, 500), (640, 97), (3, 700), (700, 3), (1, 2000), (2000, 1)],
 )
 PHOTOS: tuple[Size, ...] = ((500, 375), (301, 1100))
+# Qwen's processor refuses thinner ones. Halves of a step round to the even number.
+STOUT: tuple[Size, ...] = (*SHAPES[:12], (44, 36), (52, 60), (400, 3), (90, 91))
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Rule:
     tile_size: int
     edge: int
     whole_only: bool = False
-    grids: tuple[Size, ...] = ()
+    grids: tuple[Size, ...] = ()  # with AREA, one: the least and the most pixels
     sizes: tuple[Size, ...] = SHAPES
 
 
@@ -44,10 +46,16 @@ RULES = {
     "split-uneven": Rule(SPLIT, BILINEAR, 32, 75),
     "split-one-tile": Rule(SPLIT, LANCZOS, 32, 32),
     "split-off": Rule(SPLIT, LANCZOS, 32, 128, whole_only=True),
+    "square": Rule(SQUARE, BILINEAR, 28, 0),
+    "area": Rule(AREA, BICUBIC, 8, 0, grids=((1024, 8192),), sizes=STOUT),
     "llava-1.5": Rule(CROP, BICUBIC, 336, 336, sizes=PHOTOS),
     "llava-1.5-padded": Rule(PAD, BICUBIC, 336, 336, sizes=PHOTOS),
     "llava-1.6": Rule(GRID, BICUBIC, 336, 336, grids=llava_grids(336), sizes=PHOTOS),
     "smolvlm": Rule(SPLIT, LANCZOS, 512, 2048, sizes=PHOTOS),
+    "gemma3": Rule(SQUARE, BILINEAR, 896, 0, sizes=PHOTOS[:1]),
+    "qwen3-vl": Rule(
+        AREA, BICUBIC, 32, 0, grids=((1 << 16, 1 << 20),), sizes=(*PHOTOS, (1400, 900))
+    ),
 }
 
 
