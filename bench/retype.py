@@ -15,18 +15,20 @@ from numpy.typing import NDArray
 DISTINCT_BLOCKS = 4096
 
 
-def tame_blocks(kind: gguf.GGMLQuantizationType, rng: np.random.Generator) -> NDArray[np.uint8]:
-    """Blocks whose weights are about as large as trained ones."""
+def tame_blocks(
+    kind: gguf.GGMLQuantizationType, rng: np.random.Generator, typical: float = 0.02
+) -> NDArray[np.uint8]:
+    """Blocks whose weights are about so large; by default, as trained ones are."""
     values, size = gguf.GGML_QUANT_SIZES[kind]
     if values == 1:
-        weights = rng.normal(0, 0.02, (DISTINCT_BLOCKS, 1)).astype(np.float32)
+        weights = rng.normal(0, typical, (DISTINCT_BLOCKS, 1)).astype(np.float32)
         return np.asarray(gguf.quantize(weights, kind)).view(np.uint8)
     found = np.empty((0, size), np.uint8)
     while len(found) < DISTINCT_BLOCKS:
         blocks = rng.integers(0, 256, (8 * DISTINCT_BLOCKS, size), np.uint8)
         with np.errstate(all="ignore"):
             spread = np.sqrt(np.square(gguf.dequantize(blocks, kind)).mean(axis=1))
-        found = np.concatenate([found, blocks[(spread > 0.005) & (spread < 0.05)]])
+        found = np.concatenate([found, blocks[(spread > typical / 4) & (spread < typical * 2.5)]])
     return found
 
 

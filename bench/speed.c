@@ -63,7 +63,8 @@ static void step(backend *cpu, const plan *forward, test load, int first, int co
     for (int page = first * pages; page < (first + count) * pages; page++)
         runs[page] = (kv_run){.page = page, .length = KV_PAGE_TOKENS};
     for (int s = 0; s < count; s++) {
-        spans[s] = (batch_span){s * rows, rows, position, &runs[(first + s) * pages], pages};
+        spans[s] =
+            (batch_span){s * rows, rows, position, &runs[(first + s) * pages], pages, first + s};
         outputs[s] = (s + 1) * rows - 1;
     }
     for (int row = 0; row < count * rows; row++) {
@@ -90,12 +91,22 @@ static double decode_speed(backend *cpu, const plan *forward, test load) {
     return load.decode * load.streams / (clock_seconds() - start);
 }
 
+static size_t op_weight_bytes(const op *next) {
+    size_t size = 0;
+    for (int m = 0; next->kind == OP_PROJECT && m < next->project.matrix_count; m++)
+        size += tensor_size(next->project.matrices[m]);
+    if (next->kind != OP_EXPERTS)
+        return size;
+    const experts_op *experts = &next->experts;
+    size = tensor_size(experts->gates) + tensor_size(experts->ups) + tensor_size(experts->downs);
+    return size / (size_t)experts->count * (size_t)experts->chosen;
+}
+
 // The file's bytes that a decode step must read.
 static size_t weight_bytes(const plan *forward) {
     size_t size = 0;
-    for (const op *next = forward->ops; next < forward->ops + forward->op_count; next++)
-        for (int m = 0; next->kind == OP_PROJECT && m < next->project.matrix_count; m++)
-            size += tensor_size(next->project.matrices[m]);
+    for (int i = 0; i < forward->op_count; i++)
+        size += op_weight_bytes(&forward->ops[i]);
     return size;
 }
 
@@ -126,6 +137,7 @@ int main(int argc, char **argv) {
                              .max_outputs = MAX_STREAMS,
                              .context_tokens = MAX_PAGES * KV_PAGE_TOKENS,
                              .kv_pages = MAX_PAGES,
+                             .states = MAX_STREAMS,
                              .key_type = QUANT_F16,
                              .value_type = QUANT_F16};
     parse_numbers(argv[2], 1, &config.threads);

@@ -15,9 +15,14 @@ float random_float(void);
 void *guarded_new(size_t size);
 void guarded_free(void *memory, size_t size);
 
+double true_activation(activation curve, double x);
+bool same_floats(const float *a, const float *b, size_t count); // to the bit
+
 const kernel_set *scalar_set(void);
 
 void check_products(const kernel_set *set);
 void check_int16(const kernel_set *set);
 void check_endings(const kernel_set *set);
+void check_combinations(const kernel_set *set);
+void check_recurrence(const kernel_set *set);
 void check_attention(const kernel_set *set);

@@ -37,12 +37,46 @@ static void check_ending(const kernel_set *set, int rows, bool biased, bool gate
     guarded_free(output, size);
 }
 
-static double true_activation(activation curve, double x) {
-    if (curve == ACTIVATION_GELU)
+double true_activation(activation curve, double x) {
+    switch (curve) {
+    case ACTIVATION_GELU:
         return x / 2 * erfc(-x / sqrt(2));
-    if (curve == ACTIVATION_GELU_TANH)
+    case ACTIVATION_GELU_TANH:
         return x / 2 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
-    return x / (1 + exp(-1.702 * x));
+    case ACTIVATION_GELU_QUICK:
+        return x / (1 + exp(-1.702 * x));
+    case ACTIVATION_SILU:
+        return x / (1 + exp(-x));
+    case ACTIVATION_SIGMOID:
+        return 1 / (1 + exp(-x));
+    case ACTIVATION_TANH:
+        return tanh(x);
+    default:
+        return x;
+    }
+}
+
+// A limited gate, whose weighted results are added to the rows in reverse.
+static void check_expert_ending(const kernel_set *set) {
+    int rows = set->kernels->strip_rows;
+    float results[COUNT], gates[COUNT], output[COUNT], shares[TOKENS];
+    int32_t targets[TOKENS];
+    for (int i = 0; i < COUNT; i++) {
+        results[i] = 3 * random_float();
+        gates[i] = 3 * random_float();
+        output[i] = 1;
+        shares[i % TOKENS] = random_float();
+        targets[i % TOKENS] = TOKENS - 1 - i % TOKENS;
+    }
+    set->kernels->finish(&(strip_ending){results, NULL, gates, NULL, true, rows, TOKENS, output,
+                                         (size_t)rows, ACTIVATION_GELU_QUICK, 2, targets, shares});
+    bool accurate = true;
+    for (int i = 0; i < TOKENS * rows; i++) {
+        double wanted = true_activation(ACTIVATION_GELU_QUICK, fminf(gates[i], 2)) *
+                        (fmaxf(fminf(results[i], 2), -2) + 1) * shares[i / rows];
+        accurate &= fabs(output[targets[i / rows] * rows + i % rows] - 1 - wanted) < 1e-5;
+    }
+    expect(accurate, "%s: wrong ending for an expert", set->name);
 }
 
 static void check_activation(const kernel_set *set, activation curve) {
@@ -56,7 +90,7 @@ static void check_activation(const kernel_set *set, activation curve) {
     bool accurate = true;
     for (int i = 0; i < TOKENS * rows; i++)
         accurate &= fabs(output[i] - true_activation(curve, results[i])) <=
-                    6 * FLT_EPSILON * fabsf(results[i]);
+                    6 * FLT_EPSILON * (curve >= ACTIVATION_SIGMOID ? 1 : fabsf(results[i]));
     expect(accurate, "%s: wrong activation %d", set->name, curve);
 }
 
@@ -83,8 +117,9 @@ static void check_layer_norm(const kernel_set *set, int columns) {
 }
 
 void check_endings(const kernel_set *set) {
-    for (activation curve = ACTIVATION_GELU; curve <= ACTIVATION_GELU_QUICK; curve++)
+    for (activation curve = ACTIVATION_GELU; curve <= ACTIVATION_TANH; curve++)
         check_activation(set, curve);
+    check_expert_ending(set);
     check_layer_norm(set, 5);
     check_layer_norm(set, 327);
     for (int options = 0; options < 16; options++)

@@ -44,6 +44,10 @@ void guarded_free(void *memory, size_t size) {
     free(memory);
 }
 
+bool same_floats(const float *a, const float *b, size_t count) {
+    return memcmp((const void *)a, (const void *)b, count * sizeof *a) == 0;
+}
+
 const kernel_set *scalar_set(void) {
     return kernel_set_choose("scalar", 0, NULL);
 }
@@ -66,6 +70,8 @@ int main(int argc, char **argv) {
         check_products(set);
         check_int16(set);
         check_endings(set);
+        check_combinations(set);
+        check_recurrence(set);
         check_attention(set);
     }
     printf("%d passed, %d failed\n", passes, failures);
