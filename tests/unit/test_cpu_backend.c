@@ -1,8 +1,12 @@
 // The CPU backend gives the same bits whatever the batch, chunking, threads, pages, kernel set or
 // packing, and agrees with the reference backend, on a sequence that has been cut too.
+#include <math.h>
+#include <stdlib.h>
+
 #include "backend/backends.h"
 #include "backend/cpu/kernels.h"
 #include "base/cpu_features.h"
+#include "plan/builder.h"
 #include "support/check.h"
 #include "support/toy_model.h"
 
@@ -94,6 +98,88 @@ static void agrees_with_the_reference(void **state) {
     }
 }
 
+// Takes tokens from `position` on, in page `page` of every pool, and gives the last one's logits.
+static const float *extend(backend *cpu, int32_t page, int32_t position, int32_t count) {
+    static const int32_t tokens[] = {5, 9, 2, 40, 17, 3, 28, 11};
+    kv_run run = {.page = page, .length = KV_PAGE_TOKENS, .window_page = page};
+    batch_span span = {0, count, position, &run, 1, page};
+    batch work = {tokens + position, count, &span, 1, &(int32_t){count - 1}, 1};
+    assert_true(cpu_backend.submit(cpu, &work, NULL));
+    return cpu_backend.wait(cpu, NULL);
+}
+
+static void pages_of_each_kind_carry_a_sequence_to_another_backend(void **state) {
+    (void)state;
+    toy_model toy;
+    toy_build_hybrid(&toy, QUANTISED);
+    backend_config config = toy_plain_setting(&cpu_backend, QUANT_F16).config;
+    config.window_pages = 2;
+    backend_memory memory;
+    assert_true(cpu_backend.estimate(&toy.forward, &config, &memory, NULL));
+    backend *from = cpu_backend.open(&toy.forward, &config, NULL);
+    backend *to = cpu_backend.open(&toy.forward, &config, NULL);
+    extend(from, 0, 0, 6);
+    for (page_kind kind = 0; kind < PAGE_KINDS; kind++) {
+        void *bytes = malloc(memory.page[kind]);
+        assert_true(cpu_backend.read_page(from, kind, 0, 6, bytes, NULL));
+        assert_true(cpu_backend.write_page(to, kind, 1, bytes, NULL));
+        free(bytes);
+    }
+    assert_memory_equal(extend(to, 1, 6, 2), extend(from, 0, 6, 2), sizeof *got);
+    cpu_backend.close(from);
+    cpu_backend.close(to);
+    toy_free(&toy);
+}
+
+enum { MIXED_ROWS = 20, MIXED_WIDTH = 256, MIXED_SCORES = 32 };
+
+// As the GPU backend asks for it: one op of a plan of experts, on rows with no sequence.
+static void run_second_op(const backend_class *class, const plan *experts,
+                          const float *const *inputs, float *out) {
+    backend_config config = toy_plain_setting(class, QUANT_F16).config;
+    config.threads = 3;
+    backend *device = class->open(experts, &config, NULL);
+    batch work = {.row_count = MIXED_ROWS, .inputs = inputs, .first_op = 1, .end_op = 2};
+    assert_true(class->submit(device, &work, NULL));
+    memcpy(out, class->wait(device, NULL), sizeof(float) * MIXED_ROWS * MIXED_WIDTH);
+    class->close(device);
+}
+
+static void experts_run_by_themselves_on_any_scores(void **state) {
+    (void)state;
+    toy_model toy;
+    toy_build_hybrid(&toy, (toy_shape){false, 2, 1, 32});
+    plan_builder builder = {0};
+    plan_buffer rows = plan_add_buffer(&builder, MIXED_WIDTH);
+    builder.built.more_inputs = plan_add_buffer(&builder, MIXED_SCORES);
+    for (op *step = toy.forward.ops; step < toy.forward.ops + toy.forward.op_count; step++) {
+        if (step->kind != OP_EXPERTS)
+            continue;
+        step->experts.scores = builder.built.more_inputs;
+        plan_add_experts(&builder, step->experts);
+    }
+    plan experts;
+    assert_true(plan_builder_finish(&builder, rows, &experts, NULL));
+
+    static float values[MIXED_ROWS][MIXED_WIDTH + MIXED_SCORES];
+    const float *inputs[MIXED_ROWS];
+    uint64_t seed = 3;
+    for (int row = 0; row < MIXED_ROWS; row++) {
+        for (int i = 0; i < MIXED_WIDTH + MIXED_SCORES; i++) {
+            float value = test_random_float(&seed);
+            values[row][i] = i < MIXED_WIDTH ? value : roundf(value); // scores that tie
+        }
+        inputs[row] = values[row];
+    }
+    run_second_op(&ref_backend, &experts, inputs, (float *)wanted);
+    values[0][MIXED_WIDTH + 1] = NAN; // spoils only its own row
+    run_second_op(&cpu_backend, &experts, inputs, (float *)got);
+    assert_true(relative_error((float *)got + MIXED_WIDTH, (float *)wanted + MIXED_WIDTH,
+                               (MIXED_ROWS - 1) * MIXED_WIDTH) < 1e-5);
+    plan_free(&experts);
+    toy_free(&toy);
+}
+
 static void compact_saves_what_widening_costs(void **state) {
     (void)state;
     toy_model toy;
@@ -126,6 +212,8 @@ int main(void) {
         cmocka_unit_test(logits_depend_on_nothing_but_the_sequence),
         cmocka_unit_test(kernel_sets_agree),
         cmocka_unit_test(agrees_with_the_reference),
+        cmocka_unit_test(pages_of_each_kind_carry_a_sequence_to_another_backend),
+        cmocka_unit_test(experts_run_by_themselves_on_any_scores),
         cmocka_unit_test(compact_saves_what_widening_costs),
         cmocka_unit_test(unusable_kernels_are_refused_by_name),
     };
