@@ -16,6 +16,9 @@ typedef struct schema_job {
     bool strict;
     buffer *relaxed; // gets such as "uniqueItems at #/properties/tags", with commas; may be NULL
     size_t *work;    // counts that of all the schemas of one grammar, to limit it; may be NULL
+    // NULL for JSON. Otherwise values are written as Gemma 4 writes them: strings stand between two
+    // of these with nothing escaped, keys are bare and sorted, and there is no white space.
+    const char *string_mark;
 } schema_job;
 
 // Appends the rules. A value has no white space around it. Errors are BRISK_INVALID_ARGUMENT, and

@@ -122,8 +122,9 @@ static bool set_variable(conversation *self, const char *name, const field *give
 bool conversation_set_effort(conversation *self, const field *effort) {
     return field_expect(effort, json_type_string) &&
            set_variable(self, "reasoning_effort", effort) &&
-           (!field_equals(effort, "none") ||
-            brisk_chat_set_variable(self->chat, "enable_thinking", "false", effort->error));
+           (!effort->value || brisk_chat_set_variable(
+                                  self->chat, "enable_thinking",
+                                  field_equals(effort, "none") ? "false" : "true", effort->error));
 }
 
 bool conversation_read_extensions(conversation *self, const field *body) {

@@ -31,7 +31,8 @@ bool conversation_add_tool(conversation *self, const tool_fields *tool);
 bool conversation_force_tool(conversation *self, const field *name);
 // Holds the answer to a JSON Schema or, if the field is absent, to being a JSON object.
 bool conversation_set_schema(conversation *self, const field *schema, bool strict);
-// Gives the template `reasoning_effort`, unless the field is absent; "none" turns thinking off.
+// Gives the template `reasoning_effort`, unless the field is absent. "none" turns thinking off,
+// and any other turns it on.
 bool conversation_set_effort(conversation *self, const field *effort);
 // Gives the template each member of `chat_template_kwargs`, and reads `reasoning_format`.
 bool conversation_read_extensions(conversation *self, const field *body);

@@ -49,11 +49,13 @@ static bool template_init(chat_template *format, const char *source, const char 
         source = fallback.source;
         memcpy(format->stops, fallback.stops, sizeof format->stops);
     }
-    format->reasoning = reasoning_syntax_find(source);
     format->has_tool_variant = tool_source != NULL;
-    return variant_init(&format->usual, source, format->special_tokens, error) &&
-           (!tool_source ||
-            variant_init(&format->for_tools, tool_source, format->special_tokens, error));
+    if (!variant_init(&format->usual, source, format->special_tokens, error) ||
+        (tool_source &&
+         !variant_init(&format->for_tools, tool_source, format->special_tokens, error)))
+        return false;
+    format->reasoning = reasoning_syntax_find(source, chat_template_calls(format));
+    return true;
 }
 
 chat_template *chat_template_new(const char *source, const char *tool_source,
@@ -135,7 +137,10 @@ bool chat_template_render(const chat_template *format, const brisk_chat *chat, p
                          "the model's chat template does not parse (%s); send a raw prompt, or "
                          "use a copy of the model with a working template",
                          variant->failure.message);
-    if (chat_needs_reshaping(chat, &variant->renderer.quirks))
-        return render_reshaped(&variant->renderer, chat, out, error);
-    return chat_renderer_run(&variant->renderer, chat, out, error);
+    bool rendered = chat_needs_reshaping(chat, &variant->renderer.quirks)
+                        ? render_reshaped(&variant->renderer, chat, out, error)
+                        : chat_renderer_run(&variant->renderer, chat, out, error);
+    if (rendered && chat->reply_opening)
+        prompt_append(out, chat->reply_opening, strlen(chat->reply_opening), PROMPT_TEMPLATE);
+    return rendered && (!out->text.failed || error_no_memory(error));
 }

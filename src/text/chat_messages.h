@@ -60,6 +60,8 @@ struct brisk_chat {
     // them.
     bool fits_replies;
     buffer tool_instructions; // for a template that is not given the tools
+    const char
+        *reply_opening; // or NULL; follows the prompt of a template that cannot stop thinking
 };
 
 static inline bool chat_is_instruction(const chat_message *message) {

@@ -38,6 +38,7 @@ static bool add_message(brisk_chat *chat, char letter, const char *call_id) {
         {'D', "developer", SECOND_WORD, NULL},
         {'c', "assistant", "", "{\"query\": \"" FIRST_WORD "\"}"},
         {'C', "assistant", "", "{\"query\": \"" FIRST_WORD "\"}"},
+        {'e', "assistant", SECOND_WORD, "{}"},
         {'b', "assistant", "", "{\"query\": \"" FIRST_WORD},
         {'t', "tool", "Found", NULL},
     };
@@ -50,7 +51,8 @@ static bool add_message(brisk_chat *chat, char letter, const char *call_id) {
             brisk_chat_add_tool_call(chat, call_id, PROBE_TOOL, messages[i].arguments, NULL)) &&
            (letter != 'C' || brisk_chat_add_tool_call(chat, call_id, PROBE_TOOL,
                                                       "{\"query\": \"" SECOND_WORD "\"}", NULL)) &&
-           (letter != 'r' || brisk_chat_annotate(chat, "reasoning_content", FIRST_WORD, NULL)) &&
+           (!strchr("re", letter) ||
+            brisk_chat_annotate(chat, "reasoning_content", FIRST_WORD, NULL)) &&
            (letter != 'i' || brisk_chat_add_image(chat, "", 0, NULL)) &&
            (letter != 't' || (brisk_chat_annotate(chat, "tool_call_id", call_id, NULL) &&
                               brisk_chat_annotate(chat, "name", PROBE_TOOL, NULL)));
@@ -58,7 +60,7 @@ static bool add_message(brisk_chat *chat, char letter, const char *call_id) {
 
 // Empty if it fails. The letters are u and U for user, i for one with an image, a for assistant, r
 // for one that reasoned, s and S for system, D for developer, c for a call, C for two, b for a
-// broken one and t for tool.
+// broken one, e for one after reasoning and text, and t for tool.
 static prompt render(prober *probe, const char *letters) {
     brisk_chat *chat = brisk_chat_new();
     bool built =
@@ -137,6 +139,21 @@ static void remove_blanks(buffer *text) {
     buffer_truncate(text, kept);
 }
 
+static bool shows_text_before_result(prober *probe) {
+    prompt out = render(probe, "uet");
+    bool shown = has(&out, SECOND_WORD) && strstr(strstr(out.text.data, SECOND_WORD), "Found");
+    prompt_free(&out);
+    return shown;
+}
+
+// Gemma 4's first template shows a tool's message as a turn, which the model does not know.
+static bool shows_response(prober *probe) {
+    prompt out = render(probe, "uct");
+    bool shown = has(&out, "response:" PROBE_TOOL);
+    prompt_free(&out);
+    return shown;
+}
+
 static void probe_syntax(prober *probe) {
     chat_quirks *quirks = &probe->trial.quirks;
     prompt out = render(probe, "uct");
@@ -147,6 +164,10 @@ static void probe_syntax(prober *probe) {
         return;
     quirks->one_call_a_turn = !shows(probe, "uCtt");
     quirks->no_user_after_result = !shows(probe, "uctu");
+    bool is_gemma = quirks->calls->body == BODY_MARKED;
+    quirks->no_text_with_calls =
+        (is_gemma || quirks->calls->body == BODY_HARMONY) && !shows_text_before_result(probe);
+    quirks->results_with_calls = is_gemma && !shows_response(probe);
     probe->call_id = "call_longer_than_nine";
     quirks->short_call_ids = !shows(probe, "uct");
 }

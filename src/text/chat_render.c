@@ -203,12 +203,30 @@ static value turn_value(context *run, const chat_quirks *quirks, const brisk_cha
     return value_dict(fields);
 }
 
+// Takes the results from `start` on into the turn, and gives the first message after them.
+static size_t put_responses(context *run, dict *fields, const brisk_chat *chat, size_t start) {
+    list *responses = list_new(run, LIST_PLAIN);
+    for (; start < chat->count && chat->messages[start].role == CHAT_TOOL; start++) {
+        const chat_message *result = &chat->messages[start];
+        dict *response = dict_new(run);
+        if (result->notes[CHAT_NOTE_NAME])
+            put(run, response, "name", content_text(run, result->notes[CHAT_NOTE_NAME]));
+        put(run, response, "response", content_value(run, &(chat_quirks){0}, result, 1));
+        list_push(run, responses, value_dict(response));
+    }
+    put(run, fields, "tool_responses", value_list(responses));
+    return start;
+}
+
 static value messages_value(context *run, const chat_quirks *quirks, const brisk_chat *chat) {
     list *messages = list_new(run, LIST_PLAIN);
     for (size_t start = 0; start < chat->count;) {
         turn shown = next_turn(quirks, chat, start);
-        list_push(run, messages, turn_value(run, quirks, chat, &shown));
+        value fields = turn_value(run, quirks, chat, &shown);
+        list_push(run, messages, fields);
         start = shown.end;
+        if (quirks->results_with_calls && chat->fits_replies && shown.main->call_count > 0)
+            start = put_responses(run, fields.entries, chat, start);
     }
     return value_list(messages);
 }

@@ -20,6 +20,8 @@ typedef struct chat_quirks {
     bool short_call_ids;        // it insists on nine letters or digits
     bool one_call_a_turn;
     bool no_user_after_result; // it wants the assistant to speak first
+    bool no_text_with_calls;   // it has no place for text before them, but for reasoning
+    bool results_with_calls;   // it wants them in the assistant's message, as tool_responses
     const call_syntax *calls;
 } chat_quirks;
 

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "text/reply/harmony.h"
 #include "text/reply/json_text.h"
 #include "text/reply/tools.h"
 
@@ -52,9 +53,21 @@ static bool is_generic(const brisk_chat *chat, const chat_quirks *quirks) {
     return quirks->calls == &generic_calls || chat->tool_instructions.length > 0;
 }
 
+static bool is_harmony(const chat_quirks *quirks) {
+    return quirks->calls->body == BODY_HARMONY;
+}
+
+static bool is_gemma(const chat_quirks *quirks) {
+    return quirks->calls->body == BODY_MARKED;
+}
+
 bool chat_needs_reshaping(const brisk_chat *chat, const chat_quirks *quirks) {
-    if (!chat->fits_replies ||
-        !(is_generic(chat, quirks) || quirks->one_call_a_turn || quirks->no_user_after_result))
+    if (!chat->fits_replies)
+        return false;
+    if (is_harmony(quirks))
+        return true;
+    if (!is_generic(chat, quirks) && !is_gemma(quirks) && !quirks->one_call_a_turn &&
+        !quirks->no_user_after_result)
         return false;
     for (size_t i = 0; i < chat->count; i++)
         if (involves_tools(&chat->messages[i]))
@@ -62,13 +75,24 @@ bool chat_needs_reshaping(const brisk_chat *chat, const chat_quirks *quirks) {
     return chat->tool_instructions.length > 0;
 }
 
-// The view has room for it. It owns its content and its list of images, both still empty.
+// Takes a copy. The text may be NULL.
+static void set_reasoning(chat_message *out, const char *text) {
+    char *copy = text ? strdup(text) : NULL;
+    out->content.failed |= text && !copy;
+    free(out->notes[CHAT_NOTE_REASONING]);
+    out->notes[CHAT_NOTE_REASONING] = copy;
+}
+
+// The view has room for it. It owns its reasoning, and its content and its list of images, both
+// still empty.
 static chat_message *add_like(brisk_chat *view, const chat_message *model) {
     chat_message *added = &view->messages[view->count++];
     *added = *model;
     added->content = (buffer){0};
     added->images = NULL;
     added->image_count = added->image_capacity = 0;
+    added->notes[CHAT_NOTE_REASONING] = NULL;
+    set_reasoning(added, model->notes[CHAT_NOTE_REASONING]);
     return added;
 }
 
@@ -143,35 +167,100 @@ static void reshape_generic(const brisk_chat *chat, brisk_chat *view) {
 
 // ---- A template's own syntax ----
 
-// Each call gets a turn, and the next result after it. Gives the first message not used.
+enum { MAX_RESULTS_SEARCHED = 64 };
+
+static bool answers(const chat_message *result, const chat_tool_call *call) {
+    const char *id = result->notes[CHAT_NOTE_TOOL_CALL_ID];
+    return id && call->id && strcmp(id, call->id) == 0;
+}
+
+// For templates that show no ids. The results stand `stride` apart.
+static void pair_results(const chat_message *caller, chat_message *results, size_t count,
+                         size_t stride) {
+    for (size_t i = 0; i < MIN(count, caller->call_count); i++) {
+        chat_message *result = &results[i * stride];
+        for (size_t j = i; j < MIN(count, i + MAX_RESULTS_SEARCHED); j++)
+            if (answers(&results[j * stride], &caller->calls[i])) {
+                chat_message displaced = *result;
+                *result = results[j * stride];
+                results[j * stride] = displaced;
+                break;
+            }
+        if (!result->notes[CHAT_NOTE_NAME])
+            result->notes[CHAT_NOTE_NAME] = caller->calls[i].name;
+    }
+}
+
+// Each call gets a turn, and its result after it. Gives the first message not used.
 static size_t add_calls_singly(brisk_chat *view, const brisk_chat *chat, size_t index) {
     const chat_message *message = &chat->messages[index++];
+    size_t first_turn = view->count, first_result = index;
     for (size_t i = 0; i < message->call_count; i++) {
-        chat_message *added = add_like(view, message);
-        added->calls += i;
+        chat_message *added = add_like(view, i ? &(chat_message){.role = CHAT_ASSISTANT} : message);
+        added->calls = &message->calls[i];
         added->call_count = 1;
         if (i == 0)
             add_content(added, message);
         if (is_result(chat, index))
             add_copy(view, &chat->messages[index++]);
     }
+    pair_results(message, &view->messages[first_turn + 1], index - first_result, 2);
     return index;
+}
+
+static size_t add_calls_together(brisk_chat *view, const brisk_chat *chat, size_t index) {
+    const chat_message *message = &chat->messages[index++];
+    add_copy(view, message);
+    size_t first = view->count;
+    while (is_result(chat, index))
+        add_copy(view, &chat->messages[index++]);
+    pair_results(message, &view->messages[first], view->count - first, 1);
+    return index;
+}
+
+static void move_text_to_reasoning(chat_message *message) {
+    const char *thought = message->notes[CHAT_NOTE_REASONING];
+    buffer joined = {0};
+    buffer_printf(&joined, "%s%s%s", thought ? thought : "", thought && *thought ? "\n\n" : "",
+                  message->content.data);
+    set_reasoning(message, joined.data);
+    buffer_truncate(&message->content, 0);
+    message->content.failed |= joined.failed;
+    buffer_free(&joined);
+}
+
+static void fit_reply(const brisk_chat *chat, const chat_quirks *quirks, chat_message *message) {
+    char **thought = &message->notes[CHAT_NOTE_REASONING];
+    buffer *text = &message->content;
+    if (is_harmony(quirks) && text->length > 0)
+        buffer_truncate(text, harmony_remove_headers(text->data, text->length));
+    if (is_harmony(quirks) && *thought)
+        (*thought)[harmony_remove_headers(*thought, strlen(*thought))] = '\0';
+    if (message->call_count == 0)
+        return;
+    if (quirks->no_text_with_calls && text->length > 0)
+        move_text_to_reasoning(message);
+    // As the prompt had it when the call was made.
+    if (chat->reply_opening && !*thought && text->length == 0)
+        set_reasoning(message, HARMONY_NO_THOUGHT);
 }
 
 static void reshape_native(const brisk_chat *chat, const chat_quirks *quirks, brisk_chat *view) {
     for (size_t i = 0; i < chat->count;) {
         const chat_message *message = &chat->messages[i];
-        if (quirks->one_call_a_turn && message->call_count > 1) {
+        if (quirks->one_call_a_turn && message->call_count > 1)
             i = add_calls_singly(view, chat, i);
-            continue;
-        }
-        if (quirks->no_user_after_result && message->role == CHAT_USER &&
-            is_result(view, view->count - 1))
-            add_as_text(&view->messages[view->count - 1], message);
+        else if (is_gemma(quirks) && message->call_count > 0)
+            i = add_calls_together(view, chat, i);
+        else if (quirks->no_user_after_result && message->role == CHAT_USER &&
+                 is_result(view, view->count - 1))
+            add_as_text(&view->messages[view->count - 1], &chat->messages[i++]);
         else
-            add_copy(view, message);
-        i++;
+            add_copy(view, &chat->messages[i++]);
     }
+    for (size_t i = 0; i < view->count; i++)
+        if (view->messages[i].role == CHAT_ASSISTANT && view->messages[i].image_count == 0)
+            fit_reply(chat, quirks, &view->messages[i]);
 }
 
 bool chat_reshape(const brisk_chat *chat, const chat_quirks *quirks, brisk_chat *view) {
@@ -196,6 +285,7 @@ void chat_reshaped_free(brisk_chat *view) {
     for (size_t i = 0; i < view->count; i++) {
         buffer_free(&view->messages[i].content);
         free(view->messages[i].images);
+        free(view->messages[i].notes[CHAT_NOTE_REASONING]);
     }
     free(view->messages);
 }

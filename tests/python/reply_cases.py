@@ -58,6 +58,39 @@ OWN = {
     ),
     "mistral": template("[TOOL_CALLS]{{ f.name }}[ARGS]{{ f.arguments | tojson }}"),
 }
+GEMMA = (
+    "{% macro show(v) %}{% if v is string %}<|\"|>{{ v }}<|\"|>{% elif v is mapping %}{{ '{' }}"
+    "{% for k, x in v | dictsort %}{{ k }}:{{ show(x) }}{{ ',' if not loop.last }}{% endfor %}}"
+    "{% elif v is iterable %}[{% for x in v %}{{ show(x) }}{{ ',' if not loop.last }}{% endfor %}]"
+    "{% else %}{{ v | lower if v is boolean else v }}{% endif %}{% endmacro %}"
+    "{% if tools %}{{ tools | tojson }}{% endif %}{% for m in messages %}"
+    "{% if m.role == 'tool' %}<|tool_response>response:{{ m.name }}"
+    "{{ show({'value': m.content}) }}<tool_response|>"
+    "{% else %}{% if loop.first or loop.previtem.role != 'tool' or m.role == 'user' %}"
+    "<|turn>{{ m.role | replace('assistant', 'model') }}\n{% endif %}"
+    "{% if m.reasoning_content and m.tool_calls %}"
+    "<|channel>thought\n{{ m.reasoning_content }}\n<channel|>{% endif %}{{ m.content }}"
+    "{% for c in m.tool_calls or [] %}"
+    "<|tool_call>call:{{ c.function.name }}{{ show(c.function.arguments) }}<tool_call|>"
+    "{% else %}<turn|>\n{% endfor %}{% endif %}{% endfor %}"
+    "{% if add_generation_prompt and messages[-1].role != 'tool' %}<|turn>model\n"
+    "{{ '<|channel>thought\n<channel|>' if not enable_thinking }}{% endif %}"
+)
+HARMONY = (
+    "<|start|>system<|message|>Reasoning: {{ reasoning_effort or 'medium' }}\n"
+    "{% if tools %}{{ tools | tojson }}{% endif %}<|end|>{% for m in messages %}"
+    "{% if m.tool_calls %}{% set f = m.tool_calls[0].function %}"
+    "{{ raise_exception('not both') if m.content and m.thinking }}{% if m.thinking %}"
+    "<|start|>assistant<|channel|>analysis<|message|>{{ m.thinking }}<|end|>{% endif %}"
+    "<|start|>assistant to=functions.{{ f.name }}<|channel|>commentary json<|message|>"
+    "{{ f.arguments | tojson }}<|call|>"
+    "{% elif m.role == 'tool' %}<|start|>functions.{{ loop.previtem.tool_calls[0].function.name }}"
+    " to=assistant<|channel|>commentary<|message|>{{ m.content | tojson }}<|end|>"
+    "{% else %}<|start|>{{ m.role }}{{ '<|channel|>final' if m.role == 'assistant' }}"
+    "<|message|>{{ m.content }}<|end|>{% endif %}{% endfor %}"
+    "{% if add_generation_prompt %}<|start|>assistant{% endif %}"
+)
+OWN |= {"gemma-4": GEMMA, "harmony": HARMONY}
 PLAIN = (
     "{% for m in messages if m.role != 'system' %}"
     "{{ raise_exception('alternate') if m.role != loop.cycle('user', 'assistant') }}"
@@ -75,7 +108,10 @@ REAL = {
     "mistralai-Mistral-Nemo-Instruct-2407": "mistral-list",
     "Mistral-Small-3.2-24B-Instruct-2506": "mistral-id",
     "mistralai-Ministral-3-14B-Reasoning-2512": "mistral",
+    "google-gemma-4-31B-it": "gemma-4",
+    "openai-gpt-oss-120b": "harmony",
 }
+THINKING = {"enable_thinking": True}
 
 
 def find_template(request: pytest.FixtureRequest, name: str) -> str:
@@ -153,12 +189,14 @@ def results(message: Message) -> list[Message]:
 
 def written_reply(source: str, message: Message, **variables: Any) -> str:
     """What a model must write for Jinja2 to render this message."""
-    variables |= {"tools": TOOLS}
+    variables |= {"tools": TOOLS} | THINKING
     prompt = jinja2_render(source, [USER], **variables)
     whole = jinja2_render(source, [USER, message], add_generation_prompt=False, **variables)
     assert whole.startswith(prompt)
     reply = whole.removeprefix(prompt).rstrip("\n")
-    return reply.removesuffix("</s>").removesuffix("<|im_end|>").removesuffix("<|eot_id|>")
+    for end in "</s>", "<|im_end|>", "<|eot_id|>", "<|call|>", "<|tool_response>":
+        reply = reply.removesuffix(end)
+    return reply
 
 
 def splittings(text: str) -> Iterator[list[str]]:
@@ -215,6 +253,16 @@ class Reader:
     def early(self, source: str, text: str, **rules: Any) -> Any:
         """The parts before the reply has ended."""
         return self.ask(source, replies=[[text]], **rules)["replies"][0]["early"]
+
+
+def judge_texts(build_dir: Path, folder: Path, answer: Any, texts: Iterable[str]) -> list[str]:
+    """Says accept, prefix or reject of each text, by the grammar in the driver's answer."""
+    assert answer.get("grammar"), answer
+    path = folder / "reply.gbnf"
+    path.write_text(answer["grammar"])
+    lines = "".join(json.dumps(text) + "\n" for text in texts)
+    command = [build_dir / "tests/grammar", path]
+    return subprocess.check_output(command, input=lines, text=True).split()
 
 
 def start_reader(build_dir: Path) -> Iterator[Reader]:

@@ -1,8 +1,6 @@
 """The grammars that hold a reply to its tools and its schema."""
 
-import json
 import re
-import subprocess
 
 import pytest
 from reply_cases import (
@@ -11,15 +9,18 @@ from reply_cases import (
     OWN,
     PLAIN,
     REAL,
+    THINKING,
     TOOLS,
     assistant,
     find_template,
+    judge_texts,
     start_reader,
     tool,
     written_reply,
 )
 
 HERMES, XML = OWN["hermes"], OWN["qwen-xml"]
+WITHOUT_CHANNELS = [name for name in OWN if name != "harmony"]
 STRICT = [EDIT, tool("now", {}, strict=True)]
 ANSWER = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
 
@@ -34,13 +35,7 @@ def judge(reader, build_dir, tmp_path):
     """Says accept, prefix or reject of each text."""
 
     def run(source, *texts, **rules):
-        answer = reader.ask(source, **rules)
-        assert answer.get("grammar"), answer
-        path = tmp_path / "reply.gbnf"
-        path.write_text(answer["grammar"])
-        lines = "".join(json.dumps(text) + "\n" for text in texts)
-        command = [build_dir / "tests/grammar", path]
-        return subprocess.check_output(command, input=lines, text=True).split()
+        return judge_texts(build_dir, tmp_path, reader.ask(source, **rules), texts)
 
     return run
 
@@ -49,7 +44,7 @@ def written(source, *calls):
     return written_reply(source, assistant(calls, reasoning_content="Hm <, </ so."))
 
 
-@pytest.mark.parametrize("name", [*OWN, *REAL])
+@pytest.mark.parametrize("name", [n for n in [*OWN, *REAL] if REAL.get(n, n) != "harmony"])
 def test_accepts_what_the_template_renders(judge, request, name):
     source = find_template(request, name)
     one = written(source, CALLS[0])
@@ -59,7 +54,7 @@ def test_accepts_what_the_template_renders(judge, request, name):
     refused = [written(source, call) for call in wrong]
 
     def verdicts(**rules):
-        found = judge(source, one, several, other, *refused, **rules)
+        found = judge(source, one, several, other, *refused, variables=THINKING, **rules)
         assert found[3:] == ["reject"] * len(refused)
         return found[:3]
 
@@ -71,7 +66,7 @@ def test_accepts_what_the_template_renders(judge, request, name):
     assert verdicts(**required, only_tool="edit") == ["accept", "reject", "reject"]
 
 
-@pytest.mark.parametrize("name", OWN)
+@pytest.mark.parametrize("name", WITHOUT_CHANNELS)
 def test_text_is_free_only_where_calls_are_optional(judge, name):
     texts = ["", "Any [TOOL <tool_ <|py {é}", '{"n": 1}']
     as_json = "reject" if name == "llama-3" else "accept"
@@ -97,7 +92,7 @@ def is_finite(grammar):
     return ends("root", [])
 
 
-@pytest.mark.parametrize("name", OWN)
+@pytest.mark.parametrize("name", WITHOUT_CHANNELS)
 def test_one_bounded_call_must_come_to_an_end(reader, name):
     properties = {
         "word": {"type": "string", "maxLength": 8},
@@ -144,6 +139,12 @@ def test_an_answer_may_follow_reasoning(judge, start, expected):
         ({"type": ["integer", "null"], "maximum": 5}, ["5", "None", "null"], ["6", "x"]),
         ({"type": "string", "enum": ["a", None]}, ["a"], ["null"]),
         ({"enum": [1, 9], "minimum": 5}, ["9"], ["1"]),
+        ({"enum": ["a", 1, 9], "minimum": 5}, ["a", "9"], ["1"]),
+        (
+            {"enum": ["a/é\n", "b", "abcde"], "pattern": "^a", "maxLength": 4},
+            ["a/é\n"],
+            ["b", "abcde"],
+        ),
         ({"anyOf": [{"const": "auto"}, {"type": "integer", "minimum": 5}]}, ["auto", "5"], ["3"]),
         ({"type": ["string", "integer"]}, ["a", "3"], []),
         ({"type": "boolean"}, ["true", "False"], ["1"]),

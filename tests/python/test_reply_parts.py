@@ -9,12 +9,14 @@ from reply_cases import (
     OWN,
     PLAIN,
     REAL,
+    THINKING,
     TOOLS,
     USER,
     assistant,
     find_template,
     results,
     start_reader,
+    tool,
     written_reply,
 )
 
@@ -32,11 +34,12 @@ def reader(build_dir):
 def test_reads_back_what_the_template_renders(reader, request, name):
     source, syntax = find_template(request, name), REAL.get(name, name)
     assert reader.ask(source, tools=TOOLS)["syntax"] == syntax
-    calls = CALLS[:1] if syntax == "llama-3" else CALLS
-    thinks = "<think>" in source
+    calls = CALLS[:1] if syntax in ("llama-3", "harmony") else CALLS
+    thinks = "<think>" in source or syntax in ("gemma-4", "harmony")
     message = assistant(calls, reasoning_content=f"Try {NOW}.\n\nYes.")
     thought = [("reasoning", message["reasoning_content"])] if thinks else []
-    assert reader.parts(source, written_reply(source, message), tools=TOOLS) == thought + calls
+    reply = written_reply(source, message)
+    assert reader.parts(source, reply, tools=TOOLS, variables=THINKING) == thought + calls
 
 
 @pytest.mark.parametrize("name", [*OWN, *REAL])
@@ -165,6 +168,19 @@ def test_reads_irregular_replies(reader, syntax, reply, expected):
 def test_bad_json_is_never_a_whole_call(reader, value):
     reply = NOW.replace("{}", '{"a": ' + value + "}")
     assert [part[0] for part in reader.parts(HERMES, reply, tools=TOOLS)] == ["cut_off", "text"]
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"enum": ["1", 2, "None", True]},
+        {"anyOf": [{"enum": ["1", "None"]}, {"const": 2}, {"type": ["boolean", "null"]}]},
+    ],
+)
+@pytest.mark.parametrize("value", ["1", 2, "None", True])
+def test_listed_strings_stay_strings_in_xml(reader, schema, value):
+    reply = xml(f"<parameter=x>\n{value}\n</parameter>\n")
+    assert reader.parts(XML, reply, tools=[tool("edit", {"x": schema})]) == [("edit", {"x": value})]
 
 
 def test_streams_without_waiting(reader):

@@ -69,7 +69,7 @@ static void write_object(compiler *c, json_object *object, buffer *out) {
     const char *separator = spell_space(c);
     json_object_iter member;
     json_object_object_foreachC(object, member) {
-        const char *key = spell_string(c, member.key, strlen(member.key));
+        const char *key = spell_key(c, member.key);
         buffer_printf(out, "%s %s %s ", separator, key, spell_colon(c));
         write_value(c, member.val, false, out);
         buffer_append_char(out, ' ');
@@ -82,7 +82,7 @@ static void write_value(compiler *c, json_object *value, bool as_integer, buffer
     compiler_enter(c);
     switch (json_object_get_type(value)) {
     case json_type_null:
-        buffer_append_text(out, "\"null\"");
+        buffer_append_text(out, spell_null(c));
         break;
     case json_type_boolean:
         buffer_append_text(out, json_object_get_boolean(value) ? "\"true\"" : "\"false\"");

@@ -1,5 +1,7 @@
 // Objects: the named keys in the schema's order, and then any others.
 #include <json-c/linkhash.h>
+#include <stdlib.h>
+#include <strings.h>
 
 #include "grammar/schema/document.h"
 #include "grammar/schema/fit.h"
@@ -50,6 +52,13 @@ static void add_listed_keys(compiler *c, const shape *self, object_keys *keys) {
     }
 }
 
+// As Jinja's dictsort orders them.
+static int compare_keys(const void *a, const void *b) {
+    const char *left = (*(named_key *const *)a)->text, *right = (*(named_key *const *)b)->text;
+    int order = strcasecmp(left, right);
+    return order ? order : strcmp(left, right);
+}
+
 static object_keys named_keys(compiler *c, const shape *self) {
     object_keys keys = {0};
     for (size_t i = 0; i < self->nodes.count; i++)
@@ -60,6 +69,8 @@ static object_keys named_keys(compiler *c, const shape *self) {
         for (size_t j = 0; j < required.count; j++)
             add_key(c, &keys, required.items[j])->required = true;
     }
+    if (c->job->string_mark && keys.list.count > 1)
+        qsort(keys.list.items, keys.list.count, sizeof(named_key *), compare_keys);
     return keys;
 }
 
@@ -134,8 +145,7 @@ static void add_named_member(compiler *c, const shape *self, const char *key, co
     if (!key_fits(c, self, key, EXACTLY))
         return;
     const char *value = rule_for_value(c, shape_member(c, self, key));
-    RULES_ADDF(c, rule, "%s %s %s %s", spell_string(c, key, strlen(key)), spell_colon(c), value,
-               after);
+    RULES_ADDF(c, rule, "%s %s %s %s", spell_key(c, key), spell_colon(c), value, after);
 }
 
 // What follows a brace or a member: the separator and `members`, or the end if that is allowed.

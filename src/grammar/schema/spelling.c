@@ -10,7 +10,25 @@
 enum { AMPLE_RULES = 8192, MAX_RULES = 50000 };
 enum { UNCOUNTED = -1, MAX_INLINE_SPANS = 4 };
 
+static const char *spell_literal(compiler *c, const char *text, size_t length) {
+    buffer *out = compiler_buffer(c);
+    gbnf_write_literal(text, length, out);
+    return compiler_text(c, out);
+}
+
+const char *spell_quote(compiler *c) {
+    const char *mark = c->job->string_mark;
+    return mark ? spell_literal(c, mark, strlen(mark)) : "\"\\\"\"";
+}
+
+// Gemma's template prints it as Python does.
+const char *spell_null(compiler *c) {
+    return c->job->string_mark ? "(\"null\" | \"None\")" : "\"null\"";
+}
+
 const char *spell_space(compiler *c) {
+    if (c->job->string_mark)
+        return "\"\"";
     return rules_share(c, "(\" \" | \"\\n\" (\" \"{1,64} | \"\\t\"{1,16})?)?");
 }
 
@@ -19,7 +37,7 @@ const char *spell_comma(compiler *c) {
 }
 
 const char *spell_colon(compiler *c) {
-    return rules_share(c, "\" \"? \":\" \" \"?");
+    return c->job->string_mark ? "\":\"" : rules_share(c, "\" \"? \":\" \" \"?");
 }
 
 const char *spell_any_character(compiler *c) {
@@ -49,9 +67,23 @@ static const char *finish_as_literal(compiler *c, buffer *json) {
     return compiler_text(c, json);
 }
 
-const char *spell_string(compiler *c, const char *text, size_t length) {
+static void check_utf8(compiler *c, const char *text, size_t length) {
     if (utf8_valid_length(text, length) != length)
         compiler_fail(c, "the schema has a string that is not UTF-8");
+}
+
+// A string that holds the mark cannot be written.
+static const char *spell_marked_string(compiler *c, const char *text, size_t length) {
+    const char *mark = c->job->string_mark, *quote = spell_quote(c);
+    if (memmem(text, length, mark, strlen(mark)))
+        return rules_new(c)->symbol;
+    return compiler_format(c, "%s %s %s", quote, spell_literal(c, text, length), quote);
+}
+
+const char *spell_string(compiler *c, const char *text, size_t length) {
+    check_utf8(c, text, length);
+    if (c->job->string_mark)
+        return spell_marked_string(c, text, length);
     buffer *json = compiler_buffer(c);
     buffer_append_char(json, '"');
     for (size_t i = 0; i < length; i++)
@@ -61,6 +93,21 @@ const char *spell_string(compiler *c, const char *text, size_t length) {
             buffer_append_char(json, text[i]);
     buffer_append_char(json, '"');
     return finish_as_literal(c, json);
+}
+
+static bool can_be_bare(const char *key, size_t length) {
+    for (size_t i = 0; i < length; i++)
+        if ((uint8_t)key[i] < ' ' || strchr(":,{}[]<\"'", key[i]))
+            return false;
+    return length > 0 && key[0] != ' ' && key[length - 1] != ' ';
+}
+
+const char *spell_key(compiler *c, const char *text) {
+    size_t length = strlen(text);
+    if (!c->job->string_mark || !can_be_bare(text, length))
+        return spell_string(c, text, length);
+    check_utf8(c, text, length);
+    return spell_literal(c, text, length);
 }
 
 static void write_class_code(int32_t code, buffer *out) {
@@ -111,6 +158,8 @@ static bool is_every_character(const code_set *codes) {
 }
 
 static const char *spell_codes_afresh(compiler *c, const code_set *codes) {
+    if (c->job->string_mark)
+        return rules_share(c, spell_class(c, codes));
     if (is_every_character(codes))
         return spell_any_character(c);
     code_set plain = unescaped_part(c, codes);

@@ -3,8 +3,9 @@
 
 #include "grammar/schema/automaton.h"
 
-#define GBNF_QUOTE "\"\\\"\""
-
+// What starts and ends a string.
+const char *spell_quote(compiler *c);
+const char *spell_null(compiler *c);
 // White space is bounded, so that a model cannot stall in it.
 const char *spell_space(compiler *c);
 const char *spell_comma(compiler *c);
@@ -13,6 +14,7 @@ const char *spell_colon(compiler *c);
 const char *spell_any_character(compiler *c);
 // With its quotes, and only the escapes that it must have.
 const char *spell_string(compiler *c, const char *text, size_t length);
+const char *spell_key(compiler *c, const char *text);
 // What the automaton accepts at these lengths, and then the ending. NULL if that takes too many
 // rules.
 const char *spell_automaton(compiler *c, const automaton *machine, count_range length,

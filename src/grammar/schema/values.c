@@ -4,6 +4,7 @@
 #include "grammar/schema/constant.h"
 #include "grammar/schema/document.h"
 #include "grammar/schema/fit.h"
+#include "grammar/schema/spelling.h"
 
 typedef struct pending_shape {
     const shape *shape;
@@ -56,7 +57,7 @@ static void add_types(compiler *c, const shape *self, schema_rule *rule) {
     if (types & TYPE_BOOLEAN)
         rules_add(c, rule, "\"true\" | \"false\"");
     if (types & TYPE_NULL)
-        rules_add(c, rule, "\"null\"");
+        rules_add(c, rule, spell_null(c));
 }
 
 static void compile(compiler *c, buffer *out) {

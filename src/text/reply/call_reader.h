@@ -41,6 +41,7 @@ typedef struct call_reader {
 call_step read_json_call(call_reader *self, char byte);
 call_step read_named_call(call_reader *self, char byte);
 call_step read_xml_call(call_reader *self, char byte);
+call_step read_marked_call(call_reader *self, char byte);
 
 // Adds to a name or a key. False if none can go on so.
 static inline bool extend_name(buffer *name, char byte) {

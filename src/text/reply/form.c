@@ -6,6 +6,7 @@
 #include "text/chat_messages.h"
 #include "text/chat_reshape.h"
 #include "text/reply/grammar_rules.h"
+#include "text/reply/harmony.h"
 
 static bool check_choice(const reply_form *self, const reply_rules *rules, brisk_error *error) {
     if (rules->choice != TOOLS_REQUIRED)
@@ -40,19 +41,39 @@ static bool ends_with(const buffer *text, const char *marker) {
     return end >= length && memcmp(text->data + end - length, marker, length) == 0;
 }
 
-// Templates take the switch for reasoning from variables, the instructions or the last question,
-// so the rest of the conversation need not be rendered.
-static brisk_chat abridge(const brisk_chat *chat, chat_message kept[2]) {
+enum { ABRIDGED_MESSAGES = 4 };
+
+// The index after the last message in this role, or 0.
+static size_t end_of_last(const brisk_chat *chat, chat_role role) {
+    size_t end = chat->count;
+    while (end > 0 && chat->messages[end - 1].role != role)
+        end--;
+    return end;
+}
+
+// How a template opens the reply depends on variables, the instructions, the last question and
+// whether a result came last, so the rest of the conversation need not be rendered.
+static brisk_chat abridge(const brisk_chat *chat, chat_message kept[ABRIDGED_MESSAGES]) {
     brisk_chat view = *chat;
     view.messages = kept;
     view.count = 0;
     if (chat->count > 0 && chat_is_instruction(&chat->messages[0]))
         kept[view.count++] = chat->messages[0];
-    size_t end = chat->count;
-    while (end > 0 && chat->messages[end - 1].role != CHAT_USER)
-        end--;
-    kept[view.count++] = end ? chat->messages[end - 1] : (chat_message){.role = CHAT_USER};
+    size_t asked = end_of_last(chat, CHAT_USER), called = end_of_last(chat, CHAT_ASSISTANT);
+    kept[view.count++] = asked ? chat->messages[asked - 1] : (chat_message){.role = CHAT_USER};
+    if (called > asked && end_of_last(chat, CHAT_TOOL) == chat->count) {
+        kept[view.count++] = chat->messages[called - 1];
+        kept[view.count++] = chat->messages[chat->count - 1];
+    }
     return view;
+}
+
+static void read_opening(reply_form *self, const buffer *text) {
+    self->starts_in_reasoning = ends_with(text, self->reasoning->open);
+    self->starts_in_answer = self->has_channels && ends_with(text, HARMONY_FINAL);
+    const char *closed = self->has_channels ? HARMONY_THOUGHT_SKIPPED : self->reasoning->close;
+    if (self->starts_in_answer || ends_with(text, closed))
+        self->reasoning = NULL;
 }
 
 static bool find_reasoning(reply_form *self, const chat_template *format, const brisk_chat *chat,
@@ -60,16 +81,13 @@ static bool find_reasoning(reply_form *self, const chat_template *format, const 
     self->reasoning = chat_template_reasoning(format);
     if (!self->reasoning)
         return true;
-    chat_message kept[2];
+    chat_message kept[ABRIDGED_MESSAGES];
     brisk_chat view = abridge(chat, kept);
     prompt rendered = {0};
     brisk_error failure = {0};
     // Other failures are left for the whole conversation to report.
-    if (chat_template_render(format, &view, &rendered, &failure)) {
-        self->starts_in_reasoning = ends_with(&rendered.text, self->reasoning->open);
-        if (ends_with(&rendered.text, self->reasoning->close))
-            self->reasoning = NULL;
-    }
+    if (chat_template_render(format, &view, &rendered, &failure))
+        read_opening(self, &rendered.text);
     prompt_free(&rendered);
     return failure.status != BRISK_OUT_OF_MEMORY || error_no_memory(error);
 }
@@ -81,21 +99,35 @@ static void add_markers(reply_form *self, const char *first, const char *second)
 }
 
 static void list_markers(reply_form *self) {
-    if (self->reasoning)
-        add_markers(self, self->reasoning->open, self->reasoning->close);
+    const reasoning_syntax *reasoning = self->reasoning;
+    if (self->has_channels) {
+        add_markers(self, HARMONY_START, HARMONY_END);
+        add_markers(self, HARMONY_CHANNEL, HARMONY_MESSAGE);
+        add_markers(self, HARMONY_CONSTRAIN, NULL);
+        return;
+    }
+    if (reasoning)
+        add_markers(self, reasoning->token ? reasoning->token : reasoning->open, reasoning->close);
     if (self->calls)
         add_markers(self, self->calls->open, self->calls->close);
     if (self->calls && self->calls->body == BODY_NAMED)
         add_markers(self, MARK_CALL_ID, MARK_ARGUMENTS);
+    if (self->calls && self->calls->body == BODY_MARKED)
+        add_markers(self, MARK_STRING, NULL);
 }
 
 static bool form_init(reply_form *self, const chat_template *format, brisk_chat *chat,
                       const reply_rules *rules, brisk_error *error) {
     const call_syntax *calls = chat_template_calls(format);
     if (!tool_list_read(rules->tools, &self->tools, error) || !check_choice(self, rules, error) ||
-        !tell_of_tools(self, calls, chat, error) || !find_reasoning(self, format, chat, error))
+        !tell_of_tools(self, calls, chat, error))
         return false;
     self->calls = self->tools.count > 0 && rules->choice != TOOLS_NONE ? calls : NULL;
+    self->has_channels = calls->body == BODY_HARMONY;
+    if (self->has_channels && !harmony_prepare(self, chat))
+        return error_no_memory(error);
+    if (!find_reasoning(self, format, chat, error))
+        return false;
     self->single_call = rules->single_call || (rules->choice == TOOLS_REQUIRED && rules->only_tool);
     self->keeps_reasoning_in_text = rules->keeps_reasoning_in_text;
     self->answers_in_json = rules->schema != NULL;

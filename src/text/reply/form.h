@@ -13,6 +13,8 @@ struct reply_form {
     const call_syntax *calls;          // NULL if nothing is read as a call
     const reasoning_syntax *reasoning; // NULL if the reply can have none
     bool starts_in_reasoning;          // the prompt has opened it
+    bool has_channels;                 // the reply is a series of Harmony's messages
+    bool starts_in_answer;             // the prompt has opened the final one
     bool keeps_reasoning_in_text;
     bool single_call;
     bool answers_in_json;

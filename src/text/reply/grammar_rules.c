@@ -7,6 +7,8 @@
 
 // Bounded, so that a model cannot fill its reply with it.
 #define AFTER_REASONING "[ \\n]{0,4}"
+#define NEXT_SPEAKER "\"" HARMONY_SPEAKER "\""
+#define FINAL_HEADER "\"" HARMONY_CHANNEL "final\" " HARMONY_BEFORE_JSON
 
 static void write_literal(buffer *out, const char *text) {
     gbnf_write_literal(text, strlen(text), out);
@@ -61,7 +63,8 @@ static bool write_arguments(reply_form *form, const tool *called, const char *ru
                           .rule = rule,
                           .strict = called->strict,
                           .relaxed = &keywords,
-                          .work = &form->schema_work};
+                          .work = &form->schema_work,
+                          .string_mark = form->calls->body == BODY_MARKED ? MARK_STRING : NULL};
         written = schema_write_rules(&job, &form->grammar, error);
     }
     note_relaxed(form, &keywords, called->name);
@@ -97,7 +100,7 @@ static bool write_call(reply_form *form, const char *only_tool, brisk_error *err
 static void write_calls(reply_form *form, bool repeats) {
     const call_syntax *syntax = form->calls;
     buffer_printf(&form->grammar, "calls ::= %s call", syntax->gbnf.first);
-    if (repeats && !form->single_call)
+    if (repeats && syntax->gbnf.next && !form->single_call)
         buffer_printf(&form->grammar, " (%s call)*", syntax->gbnf.next);
     buffer_printf(&form->grammar, " %s\n", syntax->gbnf.last);
 }
@@ -128,6 +131,15 @@ static void write_text_with_calls(reply_form *form) {
                   first, first);
 }
 
+// A message to the user on the commentary channel may come before a call.
+static void write_messages_with_calls(reply_form *form) {
+    buffer *out = &form->grammar;
+    buffer_append_text(out, "reply ::= call | " FINAL_HEADER " text-0 | \"" HARMONY_CHANNEL
+                            "commentary" HARMONY_MESSAGE "\" preamble-0\n");
+    write_until(out, "text", HARMONY_END, "", true);
+    write_until(out, "preamble", HARMONY_END, NEXT_SPEAKER " reply", true);
+}
+
 // ---- The whole reply ----
 
 static bool write_answer(reply_form *form, const reply_rules *rules, brisk_error *error) {
@@ -150,11 +162,12 @@ static void write_root(reply_form *form) {
     }
     buffer_append_text(out, "root ::= ");
     if (!form->starts_in_reasoning) {
-        buffer_append_text(out, "reply | \"\\n\"? ");
+        buffer_append_text(out, form->has_channels ? "reply | " : "reply | \"\\n\"? ");
         write_literal(out, form->reasoning->open);
     }
     buffer_append_text(out, " thought-0\n");
-    write_until(out, "thought", form->reasoning->close, AFTER_REASONING " reply", false);
+    write_until(out, "thought", form->reasoning->close,
+                form->has_channels ? NEXT_SPEAKER " reply" : AFTER_REASONING " reply", false);
 }
 
 static bool write_reply(reply_form *form, const reply_rules *rules, brisk_error *error) {
@@ -162,15 +175,16 @@ static bool write_reply(reply_form *form, const reply_rules *rules, brisk_error 
     if (form->calls && !write_call(form, is_required ? rules->only_tool : NULL, error))
         return false;
     if (form->calls && !is_required && !rules->schema) {
-        write_text_with_calls(form);
+        (form->has_channels ? write_messages_with_calls : write_text_with_calls)(form);
         return true;
     }
     if (form->calls)
         write_only_calls(form);
-    buffer_printf(&form->grammar, "reply ::= %s\n",
-                  is_required   ? "only-calls"
-                  : form->calls ? "only-calls | answer"
-                                : "answer");
+    const char *answer =
+        form->has_channels && !form->starts_in_answer ? FINAL_HEADER " answer" : "answer";
+    buffer_printf(&form->grammar, "reply ::= %s%s\n",
+                  form->calls && !is_required ? "only-calls | " : "",
+                  is_required ? "only-calls" : answer);
     return is_required || write_answer(form, rules, error);
 }
 

@@ -72,10 +72,45 @@ static void add_constant(xml_job *job, json_object *value) {
     job->line.failed |= !text;
 }
 
-static void add_listed(xml_job *job, json_object *listed, unsigned types) {
-    for (size_t i = 0; i < item_count(listed); i++)
-        if (value_types(json_object_array_get_idx(listed, i)) & types)
-            add_constant(job, json_object_array_get_idx(listed, i));
+// The schema's grammar for JSON, which knows all its keywords. NULL after an error.
+static grammar *compile_as_json(xml_job *job, json_object *schema) {
+    buffer text = {0};
+    schema_job whole = {
+        schema, job->called->parameters, "root", job->called->strict, job->relaxed, job->work};
+    grammar *rules = schema_write_rules(&whole, &text, job->error)
+                         ? grammar_parse(text.data, text.length, job->error)
+                         : NULL;
+    buffer_free(&text);
+    if (!rules)
+        error_prefix(job->error, "parameter \"%.60s\"", job->key);
+    return rules;
+}
+
+// The grammar may spell a value in several ways, but spells it this way if it allows it at all.
+static void add_if_allowed(xml_job *job, const grammar *rules, json_object *value) {
+    size_t length = 0;
+    const char *text = json_object_to_json_string_length(
+        value, JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE, &length);
+    matcher *place = text ? matcher_new(rules) : NULL;
+    job->line.failed |= !place;
+    if (place && matcher_advance(place, text, length) && matcher_can_end(place))
+        add_constant(job, value);
+    matcher_free(place);
+}
+
+// Those of its `const` or its `enum` that the keywords beside them allow too.
+static bool add_listed(xml_job *job, json_object *given, json_object *schema) {
+    grammar *rules = compile_as_json(job, given);
+    if (!rules)
+        return false;
+    json_object *listed = member_of(schema, "enum"), *only;
+    if (json_object_object_get_ex(schema, "const", &only))
+        add_constant(job, only);
+    else
+        for (size_t i = 0; i < item_count(listed); i++)
+            add_if_allowed(job, rules, json_object_array_get_idx(listed, i));
+    grammar_free(rules);
+    return true;
 }
 
 static bool add_string(xml_job *job, json_object *schema) {
@@ -171,22 +206,17 @@ static bool check_size(xml_job *job, int depth) {
 static bool add_value(xml_job *job, json_object *given, int depth) {
     if (!check_size(job, depth))
         return false;
-    json_object *root = job->called->parameters, *schema = schema_resolve(given, root), *only;
+    json_object *root = job->called->parameters, *schema = schema_resolve(given, root);
     json_object *listed = member_of(schema, "enum"), *choices = member_of(schema, "anyOf");
     unsigned types = schema_types(schema, root);
     if (types & ~BARE_TYPES && !(types & BARE_TYPES && item_count(choices) > 0))
         note_narrowing(job, schema);
     if (!(types & BARE_TYPES))
         return add_json(job, given, types);
+    if (json_object_object_get_ex(schema, "const", NULL) || item_count(listed) > 0)
+        return add_listed(job, given, schema);
     if (given != schema && !pass_over_beside(job, given))
         return false;
-    if (json_object_object_get_ex(schema, "const", &only)) {
-        add_constant(job, only);
-        return true;
-    }
-    add_listed(job, listed, types);
-    if (item_count(listed) > 0)
-        return true;
     if (item_count(choices) > 0)
         return add_each_choice(job, schema, choices, depth);
     if (item_count(member_of(schema, "type")) > 0)

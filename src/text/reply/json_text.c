@@ -140,8 +140,21 @@ bool json_scan_in_string(const json_scan *self) {
     return self->state >= IN_STRING && self->state <= IN_HEX;
 }
 
+bool json_scan_wants_key(const json_scan *self) {
+    return self->state == AT_FIRST_KEY || self->state == AT_KEY;
+}
+
 bool json_scan_is_whole(const json_scan *self) {
     return self->state == AFTER_VALUE && self->depth == 0;
+}
+
+void json_respell_python(const char **text, size_t *length) {
+    static const char *const words[][2] = {{"True", "true"}, {"False", "false"}, {"None", "null"}};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (match_marker(*text, *length, words[i][0]) == MATCH_WHOLE) {
+            *text = words[i][1];
+            *length = strlen(*text);
+        }
 }
 
 void json_append_escaped(buffer *out, const char *text, size_t length) {

@@ -18,8 +18,11 @@ typedef struct json_scan {
 // False, now and from then on, if no JSON goes on with this byte.
 bool json_scan_take(json_scan *self, char byte);
 bool json_scan_in_string(const json_scan *self);
+bool json_scan_wants_key(const json_scan *self);
 // A number is whole only once something has followed it.
 bool json_scan_is_whole(const json_scan *self);
 
+// Templates print True, False and None, so that is how models learnt them. Other text stays.
+void json_respell_python(const char **text, size_t *length);
 // Appends what stands between a string's quotes.
 void json_append_escaped(buffer *out, const char *text, size_t length);

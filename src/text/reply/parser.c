@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "text/reply/call_reader.h"
+#include "text/reply/channels.h"
 #include "text/reply/parts.h"
 
 typedef enum parser_mode {
@@ -27,6 +28,7 @@ struct reply_parser {
     bool call_has_part;
     call_reader call;
     bool failed;
+    channel_reader channels; // in place of all this, if the form has them
 };
 
 static void take(reply_parser *self, char byte);
@@ -172,8 +174,10 @@ static void give_up_call(reply_parser *self) {
 }
 
 static void take_call(reply_parser *self, char byte) {
-    static call_step (*const readers[])(call_reader *, char) = {
-        [BODY_JSON] = read_json_call, [BODY_NAMED] = read_named_call, [BODY_XML] = read_xml_call};
+    static call_step (*const readers[])(call_reader *, char) = {[BODY_JSON] = read_json_call,
+                                                                [BODY_NAMED] = read_named_call,
+                                                                [BODY_XML] = read_xml_call,
+                                                                [BODY_MARKED] = read_marked_call};
     call_step step = readers[self->form->calls->body](&self->call, byte);
     if (self->call.is_certain)
         show_call(self);
@@ -250,6 +254,7 @@ reply_parser *reply_parser_new(const reply_form *form) {
     if (!self)
         return NULL;
     self->form = self->call.form = form;
+    self->channels = channel_reader_start(form);
     self->mode = answer_mode(form);
     if (form->reasoning && (form->calls || !form->keeps_reasoning_in_text)) {
         self->mode = form->starts_in_reasoning ? IN_REASONING : BEFORE_REASONING;
@@ -266,6 +271,7 @@ void reply_parser_free(reply_parser *self) {
     buffer_free(&self->call.word);
     buffer_free(&self->call.value);
     buffer_free(&self->call.arguments);
+    channel_reader_free(&self->channels);
     free(self);
 }
 
@@ -276,6 +282,8 @@ static bool has_failed(const reply_parser *self) {
 }
 
 bool reply_parser_push(reply_parser *self, const char *text, size_t length, reply_parts *out) {
+    if (self->form->has_channels)
+        return channel_reader_push(&self->channels, text, length, out);
     self->out = out;
     for (size_t i = 0; i < length && !has_failed(self); i++)
         take(self, text[i]);
@@ -283,6 +291,8 @@ bool reply_parser_push(reply_parser *self, const char *text, size_t length, repl
 }
 
 bool reply_parser_end(reply_parser *self, reply_parts *out) {
+    if (self->form->has_channels)
+        return channel_reader_end(&self->channels, out);
     self->out = out;
     if (self->mode == IN_CALL && self->call_has_part)
         cut_call_off(self);

@@ -31,16 +31,6 @@ static unsigned type_of_json(const char *text, size_t length) {
     }
 }
 
-// Templates print these as Python does, so that is how models learnt them.
-static void respell_python(const char **text, size_t *length) {
-    static const char *const words[][2] = {{"True", "true"}, {"False", "false"}, {"None", "null"}};
-    for (size_t i = 0; i < COUNT_OF(words); i++)
-        if (match_marker(*text, *length, words[i][0]) == MATCH_WHOLE) {
-            *text = words[i][1];
-            *length = strlen(*text);
-        }
-}
-
 static bool write_unless_string(call_reader *self) {
     const char *text = self->value.data;
     size_t length = self->value.length;
@@ -50,7 +40,7 @@ static bool write_unless_string(call_reader *self) {
         text++;
     if (length == 0)
         return false;
-    respell_python(&text, &length);
+    json_respell_python(&text, &length);
     // Where no string is allowed, a value of the wrong type is at least what the model meant.
     unsigned allowed = self->at.types & TYPE_STRING ? self->at.types : TYPE_ANY;
     if (!(type_of_json(text, length) & allowed))
@@ -78,9 +68,17 @@ static void add_to_value(call_reader *self, char byte) {
         settle_as_string(self);
 }
 
+// A listed "1" or "true" is written just as the number or the word is.
+static bool is_listed_string(const call_reader *self) {
+    const tool *called = self->at.called;
+    return called && self->at.types & TYPE_STRING && self->value.length > 0 &&
+           schema_lists_string(tool_parameter(called, self->word.data), called->parameters,
+                               self->value.data, self->value.length);
+}
+
 static void end_value(call_reader *self) {
     if (self->at.types != TYPE_STRING) {
-        if (write_unless_string(self))
+        if (!is_listed_string(self) && write_unless_string(self))
             return;
         settle_as_string(self);
     }

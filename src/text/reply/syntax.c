@@ -6,6 +6,7 @@
 #define JSON_BEFORE_NAME "{" QUOTED("name") ": \\\""
 #define JSON_AFTER_NAME(key) LITERAL("\\\", " QUOTED(key) ": ")
 #define SHORT_ID " [a-zA-Z0-9]{9} "
+#define COMMENTARY LITERAL(HARMONY_CHANNEL "commentary")
 
 #define SHOWN_ARGUMENTS "{\"query\":\"" PROBE_ARGUMENT "\"}"
 #define SHOWN_CALL(key) "{\"name\":\"" PROBE_TOOL "\",\"" key "\":" SHOWN_ARGUMENTS
@@ -50,13 +51,28 @@ static const call_syntax native_calls[] = {
     {"mistral", "[TOOL_CALLS]" PROBE_TOOL MARK_ARGUMENTS SHOWN_ARGUMENTS,
      .body = BODY_NAMED, .open = "[TOOL_CALLS]",
      .gbnf = {"", LITERAL("[TOOL_CALLS]"), "", "", LITERAL(MARK_ARGUMENTS), ""}},
+
+    {"gemma-4",
+     "<|tool_call>" MARK_CALL PROBE_TOOL "{query:" MARK_STRING PROBE_ARGUMENT MARK_STRING "}",
+     .body = BODY_MARKED, .open = "<|tool_call>", .close = "<tool_call|>",
+     .gbnf = {"", LITERAL("<|tool_call>"), "", LITERAL(MARK_CALL), "", LITERAL("<tool_call|>")}},
+
+    // The template names the function before the channel, and the model mostly after it.
+    {"harmony", HARMONY_RECIPIENT HARMONY_FUNCTIONS PROBE_TOOL,
+     .body = BODY_HARMONY, .open = "",
+     .gbnf = {"", NULL, "",
+              COMMENTARY "? " LITERAL(" " HARMONY_RECIPIENT HARMONY_FUNCTIONS),
+              COMMENTARY "? " HARMONY_BEFORE_JSON, ""}},
 };
 // clang-format on
 
 static const reasoning_syntax reasonings[] = {
     {"<think>", "</think>", .is_padded = true},
     {"[THINK]", "[/THINK]", .is_padded = false},
+    {"<|channel>thought", "<channel|>", .is_padded = true, .token = "<|channel>"},
 };
+
+const reasoning_syntax harmony_reasoning = {HARMONY_ANALYSIS, HARMONY_END};
 
 const call_syntax *call_syntax_find(const char *squeezed) {
     for (size_t i = 0; i < COUNT_OF(native_calls); i++)
@@ -65,7 +81,9 @@ const call_syntax *call_syntax_find(const char *squeezed) {
     return &generic_calls;
 }
 
-const reasoning_syntax *reasoning_syntax_find(const char *source) {
+const reasoning_syntax *reasoning_syntax_find(const char *source, const call_syntax *calls) {
+    if (calls->body == BODY_HARMONY)
+        return &harmony_reasoning;
     for (size_t i = 0; i < COUNT_OF(reasonings); i++)
         if (strstr(source, reasonings[i].open) || strstr(source, reasonings[i].close))
             return &reasonings[i];

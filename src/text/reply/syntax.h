@@ -3,12 +3,15 @@
 
 #include "base/util.h"
 
-// In every marker, the first character occurs only once, so a failed match never hides another.
+// In every marker that is searched for, the first character occurs only once, so a failed match
+// never hides another.
 
 typedef enum call_body {
-    BODY_JSON,  // an object with the name and the arguments, or a list of those
-    BODY_NAMED, // the name, more markers, and the arguments
-    BODY_XML,   // a tag for the function and one for each argument
+    BODY_JSON,    // an object with the name and the arguments, or a list of those
+    BODY_NAMED,   // the name, more markers, and the arguments
+    BODY_XML,     // a tag for the function and one for each argument
+    BODY_MARKED,  // the name, and arguments with bare keys and marked strings
+    BODY_HARMONY, // a message of its own, addressed to the function; see channels.h
 } call_body;
 
 typedef struct call_syntax {
@@ -22,6 +25,7 @@ typedef struct call_syntax {
     int gap;            // the most line breaks that the template puts between text and a call
     // In GBNF, what follows `open` is: first call (next call)* last,
     // where a call is: before_name NAME after_name ARGUMENTS after_arguments.
+    // `next` is NULL if a call ends the reply.
     struct {
         const char *first, *next, *last;
         const char *before_name, *after_name, *after_arguments;
@@ -34,6 +38,24 @@ typedef struct call_syntax {
 #define TAG_FUNCTION_END "</function>"
 #define TAG_PARAMETER "<parameter="
 #define TAG_PARAMETER_END "</parameter>"
+#define MARK_CALL "call:"
+#define MARK_STRING "<|\"|>"
+
+#define HARMONY_START "<|start|>"
+#define HARMONY_CHANNEL "<|channel|>"
+#define HARMONY_CONSTRAIN "<|constrain|>"
+#define HARMONY_MESSAGE "<|message|>"
+#define HARMONY_END "<|end|>"
+#define HARMONY_RECIPIENT "to="
+#define HARMONY_FUNCTIONS "functions."
+#define HARMONY_SPEAKER HARMONY_START "assistant"
+#define HARMONY_ANALYSIS HARMONY_CHANNEL "analysis" HARMONY_MESSAGE
+#define HARMONY_FINAL HARMONY_CHANNEL "final" HARMONY_MESSAGE
+// Stands for the reasoning when thinking is off. Templates leave an empty one out.
+#define HARMONY_NO_THOUGHT " "
+// In GBNF, how a header ends when JSON follows.
+#define HARMONY_BEFORE_JSON                                                                        \
+    "(\" json\" | \" \"? \"" HARMONY_CONSTRAIN "json\")? \"" HARMONY_MESSAGE "\""
 
 // The call that signatures show.
 #define PROBE_TOOL "find"
@@ -48,11 +70,13 @@ const call_syntax *call_syntax_find(const char *squeezed);
 typedef struct reasoning_syntax {
     const char *open;
     const char *close;
-    bool is_padded; // templates put line breaks of their own around the markers
+    bool is_padded;    // templates put line breaks of their own around the markers
+    const char *token; // that `open` starts with, if it is more than one
 } reasoning_syntax;
 
-// NULL if the template's source knows of none.
-const reasoning_syntax *reasoning_syntax_find(const char *source);
+extern const reasoning_syntax harmony_reasoning;
+// NULL if the template, with this source and these calls, knows of none.
+const reasoning_syntax *reasoning_syntax_find(const char *source, const call_syntax *calls);
 
 static inline bool is_blank(char byte) {
     return byte == ' ' || byte == '\n' || byte == '\t' || byte == '\r';

@@ -42,7 +42,7 @@ json_object *copy_members(json_object *json) {
 // Other characters would end the name early in some syntax.
 static bool is_writable(const char *name) {
     for (const char *at = name; *at; at++)
-        if ((unsigned char)*at < ' ' || strchr("\"\\<>[", *at))
+        if ((unsigned char)*at < ' ' || strchr("\"\\<>[{", *at))
             return false;
     return *name && strlen(name) <= TOOL_NAME_MAX;
 }
@@ -51,8 +51,8 @@ static bool check_function(json_object *function, size_t index, brisk_error *err
     json_object *name = member_of(function, "name");
     if (!json_object_is_type(name, json_type_string) || !is_writable(json_object_get_string(name)))
         return error_field(error, "tools",
-                           "tool %zu needs a name of 1 to %d bytes, without \" \\ < > or [", index,
-                           TOOL_NAME_MAX);
+                           "tool %zu needs a name of 1 to %d bytes, without \" \\ < > [ or {",
+                           index, TOOL_NAME_MAX);
     json_object *parameters = member_of(function, "parameters");
     if (parameters && (!json_object_is_type(parameters, json_type_object) ||
                        !(schema_types(parameters, parameters) & TYPE_OBJECT)))
@@ -211,6 +211,40 @@ static unsigned find_types(json_object *schema, json_object *root, int *visits_l
 unsigned schema_types(json_object *schema, json_object *root) {
     int visits_left = MAX_SCHEMAS_VISITED;
     return find_types(schema, root, &visits_left);
+}
+
+typedef struct string_search {
+    const char *text;
+    size_t length;
+    json_object *root;
+    int visits_left;
+} string_search;
+
+static bool is_sought(const string_search *search, json_object *value) {
+    return json_object_is_type(value, json_type_string) &&
+           (size_t)json_object_get_string_len(value) == search->length &&
+           memcmp(json_object_get_string(value), search->text, search->length) == 0;
+}
+
+static bool find_string(string_search *search, json_object *schema) {
+    static const char *const combining[] = {"anyOf", "oneOf", "allOf"};
+    if (--search->visits_left < 0)
+        return false;
+    schema = schema_resolve(schema, search->root);
+    json_object *listed = member_of(schema, "enum");
+    bool found = is_sought(search, member_of(schema, "const"));
+    for (size_t i = 0; !found && i < item_count(listed); i++)
+        found = is_sought(search, json_object_array_get_idx(listed, i));
+    for (size_t i = 0; i < COUNT_OF(combining); i++) {
+        json_object *branches = member_of(schema, combining[i]);
+        for (size_t j = 0; !found && j < item_count(branches); j++)
+            found = find_string(search, json_object_array_get_idx(branches, j));
+    }
+    return found;
+}
+
+bool schema_lists_string(json_object *schema, json_object *root, const char *text, size_t length) {
+    return find_string(&(string_search){text, length, root, MAX_SCHEMAS_VISITED}, schema);
 }
 
 json_object *tool_parameter(const tool *called, const char *name) {

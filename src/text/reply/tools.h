@@ -52,5 +52,7 @@ unsigned value_types(json_object *value);
 json_object *schema_resolve(json_object *schema, json_object *root);
 // The types that its instances may have. The schema may be NULL.
 unsigned schema_types(json_object *schema, json_object *root);
+// Whether an `enum` or a `const` that may apply to it has this string.
+bool schema_lists_string(json_object *schema, json_object *root, const char *text, size_t length);
 // The schema of one argument, or NULL.
 json_object *tool_parameter(const tool *called, const char *name);
