@@ -69,6 +69,8 @@ static void add_project(disk_key *key, const project_op *project) {
     for (int i = 0; i < project->matrix_count; i++) {
         add_tensor(key, project->matrices[i]);
         add_tensor(key, project->biases[i]);
+        if (project->adapter) // its files are not the model's
+            add_bytes(key, project->matrices[i]->data, tensor_size(project->matrices[i]));
     }
 }
 

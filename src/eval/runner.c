@@ -39,6 +39,7 @@ bool runner_step(runner *self, const int32_t *sequence, int32_t start, int32_t e
         .position = start,
         .runs = self->pages,
         .run_count = DIV_UP(end, KV_PAGE_TOKENS),
+        .adapter = self->adapter,
     };
     batch work = {
         .tokens = sequence + start,

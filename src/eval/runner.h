@@ -6,7 +6,8 @@
 typedef struct runner {
     backend *device;
     kv_run *pages;
-    int32_t *rows; // 0, 1, 2, ...
+    int32_t *rows;   // 0, 1, 2, ...
+    int32_t adapter; // for the caller to set
 } runner;
 
 // Sets config's page counts and max_outputs itself. The plan must outlive the runner.

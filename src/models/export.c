@@ -78,24 +78,16 @@ static void declare(exporter *self, weight_id id, tensor shape) {
 }
 
 static bool write_tensors(exporter *self, brisk_error *error) {
-    const model *loaded = self->loaded;
-    const weight_list *weights = &loaded->weights;
-    const rope_config *rotation = &loaded->config.rotation;
-    for (size_t i = 0; i < weights->count; i++)
-        declare(self, weights->items[i].id, *weights->items[i].source);
-    // A GGUF file's divisors are among its weights already; a folder's come from config.json.
-    bool adds_divisors = rotation->has_divisors && store_format_of(loaded->files) != STORE_GGUF;
-    int pairs = rotation->dims / 2;
-    if (adds_divisors)
-        declare(self, (weight_id){.role = WEIGHT_ROPE_DIVISORS},
-                (tensor){.dim_count = 1, .dims = {pairs, 1, 1, 1}});
-
-    for (size_t i = 0; i < weights->count; i++) {
-        const tensor *source = weights->items[i].source;
-        if (!(tensor_row_count(source) == 1 ? write_vector : write_matrix)(self, source, error))
+    const weight_list *weights = &self->loaded->weights;
+    const weight *end = weights->items + weights->count;
+    for (const weight *each = weights->items; each < end; each++)
+        if (!each->whole)
+            declare(self, each->id, *each->source);
+    for (const weight *each = weights->items; each < end; each++)
+        if (!each->whole && !(tensor_row_count(each->source) == 1 ? write_vector : write_matrix)(
+                                self, each->source, error))
             return false;
-    }
-    return !adds_divisors || write_bytes(self, rotation->divisors, pairs * sizeof(float), error);
+    return true;
 }
 
 bool model_export(const model *loaded, const char *path, const export_options *options,

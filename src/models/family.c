@@ -6,38 +6,48 @@
 #include "base/buffer.h"
 
 // Of families that share a GGUF architecture, the first reads it.
-static const model_family *const FAMILIES[] = {&llama_family, &mistral_family, &qwen2_family,
-                                               &qwen3_family};
+static const model_family *const FAMILIES[] = {
+    &llama_family,     &mistral_family,  &mixtral_family,      &qwen2_family,   &qwen3_family,
+    &qwen3_moe_family, &qwen3_vl_family, &qwen3_vl_moe_family, &qwen3_5_family, &qwen3_5_moe_family,
+    &gemma3_family,    &gemma4_family,   &gpt_oss_family,      &phi3_family};
+
+static const char *name_in_files(const model_settings *source, const model_family *family) {
+    return settings_are_gguf(source) ? family->architecture : family->name;
+}
+
+static bool is_named(const model_settings *source, const model_family *family, const char *name) {
+    const char *own = name_in_files(source, family);
+    size_t length = strlen(own);
+    if (strncmp(name, own, length) != 0)
+        return false;
+    return !name[length] || (!settings_are_gguf(source) && strcmp(name + length, "_text") == 0);
+}
+
+static const model_family *find_family(const model_settings *source, const char *name) {
+    for (size_t i = 0; i < COUNT_OF(FAMILIES); i++)
+        if (is_named(source, FAMILIES[i], name))
+            return FAMILIES[i];
+    return NULL;
+}
 
 static void refuse_unknown(const model_settings *source, const char *name) {
     buffer known = {0};
     for (size_t i = 0; i < COUNT_OF(FAMILIES); i++)
-        buffer_printf(&known, "%s%s", i ? ", " : "", FAMILIES[i]->name);
+        if (find_family(source, name_in_files(source, FAMILIES[i])) == FAMILIES[i])
+            buffer_printf(&known, "%s%s", i ? ", " : "", name_in_files(source, FAMILIES[i]));
     settings_fail(source, "the architecture \"%.60s\" is not supported; these are: %s", name,
                   known.failed ? "(out of memory)" : known.data);
     buffer_free(&known);
 }
 
-static void refuse_experts(const model_settings *source, const char *name) {
-    static const setting COUNTS[] = {{"expert_count", "num_local_experts"},
-                                     {.json = "num_experts"},
-                                     {.json = "n_routed_experts"}};
-    for (size_t i = 0; i < COUNT_OF(COUNTS); i++)
-        if (settings_int(source, COUNTS[i], 0, INT32_MAX, 0) > 1)
-            settings_fail(source,
-                          "this %.60s model is a mixture of experts, which is not "
-                          "supported; choose a dense model",
-                          name);
-}
-
 static void refuse_prequantised(const model_settings *source) {
-    model_settings section = *source;
-    section.json = settings_json(source, "quantization_config");
-    if (section.json)
+    model_settings section = settings_section(source, "quantization_config");
+    const char *method = settings_text(&section, (setting){.json = "quant_method"}, "another tool");
+    if (section.json && strcmp(method, "mxfp4") != 0)
         settings_fail(source,
                       "weights quantised with %.40s are not supported; use a GGUF file of this "
                       "model, or its original weights with --quant",
-                      settings_text(&section, (setting){.json = "quant_method"}, "another tool"));
+                      method);
 }
 
 static bool wraps_language_model(const char *name) {
@@ -48,13 +58,13 @@ static bool wraps_language_model(const char *name) {
     return wraps;
 }
 
-static void add_defaults(const model_settings *source, const model_family *family) {
-    json_object *defaults = family->defaults ? json_tokener_parse(family->defaults) : NULL;
+static void add_defaults(const model_settings *source, const char *text) {
+    json_object *defaults = text && source->json ? json_tokener_parse(text) : NULL;
     if (!defaults)
         return;
     json_object_iter entry;
     json_object_object_foreachC(defaults, entry) {
-        if (!settings_json(source, entry.key))
+        if (!json_object_object_get_ex(source->json, entry.key, NULL))
             json_object_object_add(source->json, entry.key, json_object_get(entry.val));
     }
     json_object_put(defaults);
@@ -71,20 +81,34 @@ const model_family *family_identify(model_settings *source) {
     }
     refuse_prequantised(source);
     json_object *inner = settings_json(source, "text_config");
-    bool wrapped = wraps_language_model(name) && json_object_is_type(inner, json_type_object);
-    if (wrapped) {
+    if ((wraps_language_model(name) || find_family(source, name)) &&
+        json_object_is_type(inner, json_type_object)) {
+        source->outer = source->json;
         source->json = inner;
-        name = settings_text(source, (setting){.json = "model_type"}, "llama");
+        name = settings_text(source, (setting){.json = "model_type"},
+                             wraps_language_model(name) ? "llama" : name);
     }
     source->prefix = name;
-    refuse_experts(source, name);
-    for (size_t i = 0; i < COUNT_OF(FAMILIES) && settings_ok(source); i++) {
-        if (strcmp(name, gguf ? FAMILIES[i]->architecture : FAMILIES[i]->name) != 0)
-            continue;
-        if (wrapped)
-            add_defaults(source, FAMILIES[i]);
-        return FAMILIES[i];
-    }
-    refuse_unknown(source, name);
-    return NULL;
+    const model_family *family = find_family(source, name);
+    if (!family)
+        refuse_unknown(source, name);
+    if (!family || !settings_ok(source))
+        return NULL;
+    add_defaults(source, family->defaults);
+    if (source->outer)
+        add_defaults(source, family->default_sizes);
+    return family;
+}
+
+void family_read_config(const model_family *family, weight_reader from, decoder_config *config) {
+    const model_settings *source = from.source;
+    config->layout = family->layout;
+    decoder_config_read(from, family->habits, config);
+    if (family->configure && settings_ok(source))
+        family->configure(source, config);
+    rope_demand demand = {config->global.size, config->context, config->asked_context};
+    if (settings_ok(source))
+        rope_config_read(from, demand, &config->global.rotation);
+    if (family->configure_rope && settings_ok(source))
+        family->configure_rope(source, config);
 }

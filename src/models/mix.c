@@ -40,10 +40,21 @@ static bool is_sensitive_layer(int layer, int layers) {
     return layer < middle_start || layer >= middle_end || (layer - middle_start) % 3 == 2;
 }
 
+// Small, and a rounded score would change which experts are chosen.
+static bool stays_exact(weight_id id) {
+    return id.kind == WEIGHT_BIAS || id.role == WEIGHT_ROUTER ||
+           id.role == WEIGHT_RECUR_CONVOLUTION;
+}
+
 static quant_type wanted_type(const quant_mix *mix, const decoder_config *config, weight_id id) {
+    if (stays_exact(id))
+        return QUANT_F32;
+    if (id.role == WEIGHT_RECUR_STRENGTH || id.role == WEIGHT_RECUR_PACE)
+        return quant_format_of(mix->usual)->coding.bits ? QUANT_Q8_0 : mix->usual;
     if (id.role == (config->tied_output ? WEIGHT_EMBEDDING : WEIGHT_OUTPUT))
         return mix->output;
-    bool sensitive = id.role == WEIGHT_VALUE || id.role == WEIGHT_DOWN;
+    bool sensitive =
+        id.role == WEIGHT_VALUE || id.role == WEIGHT_DOWN || id.role == WEIGHT_EXPERT_DOWNS;
     return sensitive && is_sensitive_layer(id.layer, config->layers) ? mix->sensitive : mix->usual;
 }
 
@@ -62,6 +73,12 @@ bool quant_mix_apply(const quant_mix *mix, const decoder_config *config, const w
     for (size_t i = 0; i < weights->count; i++) {
         tensor *source = weights->items[i].source;
         const quant_format *stored = quant_format_of(source->stored_type);
+        if (weights->items[i].whole) {
+            source->type = weights->items[i].whole->type;
+            continue;
+        }
+        if (source->stored_type == QUANT_MXFP4) // as it was trained
+            continue;
         if (stored->coding.bits)
             return error_field(error, "quant",
                                "tensor %s is %s already, and quantising twice loses accuracy; use "

@@ -1,6 +1,7 @@
 // A model ready to run: its files, the plan built from them, and its tokenizer.
 #pragma once
 
+#include "models/adapters.h"
 #include "models/family.h"
 #include "models/mix.h"
 #include "models/sampling_defaults.h"
@@ -29,16 +30,21 @@ typedef struct model {
     const quant_mix *mix; // NULL unless quantising
 } model;
 
-// Any may be NULL.
+// Any may be zero.
 typedef struct model_options {
     const char *quant; // a mix, such as "Q4_K_M", to convert float weights to as they are read
-    const char *chat_template; // Jinja text or a format's name, in place of the model's own
-    bool sees;                 // opens its vision tower, if it has one
-    const char *projector;     // what vision_open takes
+    const char *chat_template;      // Jinja text or a format's name, in place of the model's own
+    bool sees;                      // opens its vision tower, if it has one
+    const char *projector;          // what vision_open takes
+    int32_t context_tokens;         // that will be used, or 0; some RoPE scalings depend on it
+    bool embeds;                    // the plan gives final normed states in place of logits
+    const adapter_source *adapters; // numbered from 1
+    int adapter_count;
 } model_options;
 
 // path is what store_open takes.
 model *model_open(const char *path, const model_options *options, brisk_error *error);
 // The same with no tokenizer and no chat template, for callers that bring their own token ids.
+model *model_open_plan(const char *path, const model_options *options, brisk_error *error);
 model *model_open_weights(const char *path, const char *quant, brisk_error *error);
 void model_close(model *loaded);

@@ -53,21 +53,27 @@ static void reject(const model_settings *source, setting name, const char *probl
                       source->json_file, problem);
 }
 
+enum { NO_INDEX = -1 };
+
 // Returns whether the setting is there. One of another kind reads as NaN.
-static bool find_number(const model_settings *source, setting name, double *value) {
+static bool find_number(const model_settings *source, setting name, int index, double *value) {
     const meta_value *meta = settings_meta(source, name.gguf);
-    json_object *json = settings_json(source, name.json);
-    if (json_object_is_type(json, json_type_int) || json_object_is_type(json, json_type_double))
-        *value = json_object_get_double(json);
-    else if (!meta || meta->count != 1 || !meta_float_at(meta, 0, value))
+    json_object *json = settings_json(source, name.json), *item = json;
+    if (index != NO_INDEX && json_object_is_type(json, json_type_array))
+        item = json_object_array_get_idx(json, index);
+    bool indexed = meta && meta->is_array && index != NO_INDEX;
+    if (json_object_is_type(item, json_type_int) || json_object_is_type(item, json_type_double))
+        *value = json_object_get_double(item);
+    else if (!meta || (meta->count != 1 && !indexed) ||
+             !meta_float_at(meta, indexed ? index : 0, value))
         *value = NAN;
     return meta || json;
 }
 
-static double read_number(const model_settings *source, setting name, double least, double most,
-                          double fallback, bool whole) {
+static double read_number(const model_settings *source, setting name, int index, double least,
+                          double most, double fallback, bool whole) {
     double value;
-    if (!find_number(source, name, &value)) {
+    if (!find_number(source, name, index, &value)) {
         if (fallback != SETTING_REQUIRED)
             return fallback;
         reject(source, name, "is missing");
@@ -76,19 +82,22 @@ static double read_number(const model_settings *source, setting name, double lea
     if (value >= least && value <= most && (!whole || value == floor(value)))
         return value;
     char problem[96];
-    snprintf(problem, sizeof problem, "must be a %snumber from %.10g to %.10g",
-             whole ? "whole " : "", least, most);
+    snprintf(problem, sizeof problem, "must be a %s from %.10g to %.10g",
+             index != NO_INDEX ? "full list of numbers"
+             : whole           ? "whole number"
+                               : "number",
+             least, most);
     reject(source, name, problem);
     return least;
 }
 
 double settings_number(const model_settings *source, setting name, double least, double most,
                        double fallback) {
-    return read_number(source, name, least, most, fallback, false);
+    return read_number(source, name, NO_INDEX, least, most, fallback, false);
 }
 
 int settings_int(const model_settings *source, setting name, int least, int most, int fallback) {
-    return (int)read_number(source, name, least, most, fallback, true);
+    return (int)read_number(source, name, NO_INDEX, least, most, fallback, true);
 }
 
 bool settings_flag(const model_settings *source, setting name, bool fallback) {
@@ -113,4 +122,15 @@ const char *settings_text(const model_settings *source, setting name, const char
     if (!text && (meta || json))
         reject(source, name, "must be a string");
     return text ? text : fallback;
+}
+
+double settings_number_at(const model_settings *source, setting name, int index, double least,
+                          double most, double fallback) {
+    return read_number(source, name, index, least, most, fallback, false);
+}
+
+model_settings settings_section(const model_settings *source, const char *key) {
+    model_settings section = *source;
+    section.json = settings_json(source, key);
+    return section;
 }

@@ -18,6 +18,7 @@ typedef struct model_settings {
     json_object *json;
     const char *json_file; // where that came from
     brisk_error *error;    // never NULL, and starts as BRISK_OK
+    json_object *outer;    // a vision model's whole config.json, if json is a part of it
 } model_settings;
 
 // As a fallback, makes a missing setting a failure.
@@ -38,3 +39,8 @@ double settings_number(const model_settings *source, setting name, double least,
 int settings_int(const model_settings *source, setting name, int least, int most, int fallback);
 bool settings_flag(const model_settings *source, setting name, bool fallback);
 const char *settings_text(const model_settings *source, setting name, const char *fallback);
+// An item of a list, or the setting itself if it is a single number.
+double settings_number_at(const model_settings *source, setting name, int index, double least,
+                          double most, double fallback);
+// The same settings, with the object under this key as their JSON.
+model_settings settings_section(const model_settings *source, const char *key);

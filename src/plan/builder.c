@@ -4,7 +4,7 @@
 
 #include "base/buffer.h"
 
-static void add_op(plan_builder *builder, op added) {
+void plan_add_op(plan_builder *builder, op added) {
     plan *built = &builder->built;
     added.layer = builder->layer;
     built->layers = builder->layer + 1;
@@ -30,14 +30,14 @@ void plan_widen_buffer(plan_builder *builder, plan_buffer widened, int width) {
 }
 
 void plan_add_embed(plan_builder *builder, embed_op embed) {
-    add_op(builder, (op){.kind = OP_EMBED, .embed = embed});
+    plan_add_op(builder, (op){.kind = OP_EMBED, .embed = embed});
 }
 
 void plan_add_project(plan_builder *builder, project_op project) {
     project.matrix_count = 0;
     while (project.matrix_count < PROJECT_MAX_MATRICES && project.matrices[project.matrix_count])
         project.matrix_count++;
-    add_op(builder, (op){.kind = OP_PROJECT, .project = project});
+    plan_add_op(builder, (op){.kind = OP_PROJECT, .project = project});
 }
 
 int plan_add_attend(plan_builder *builder, attend_op attend) {
@@ -47,13 +47,13 @@ int plan_add_attend(plan_builder *builder, attend_op attend) {
         built->kv_layers = attend.kv_layer + 1;
     }
     built->window = MAX(built->window, attend.window);
-    add_op(builder, (op){.kind = OP_ATTEND, .attend = attend});
+    plan_add_op(builder, (op){.kind = OP_ATTEND, .attend = attend});
     return attend.kv_layer;
 }
 
 void plan_add_recur(plan_builder *builder, recur_op recur) {
     recur.state_layer = builder->built.state_layers++;
-    add_op(builder, (op){.kind = OP_RECUR, .recur = recur});
+    plan_add_op(builder, (op){.kind = OP_RECUR, .recur = recur});
 }
 
 void plan_add_combine(plan_builder *builder, combine_op combine) {
@@ -61,23 +61,23 @@ void plan_add_combine(plan_builder *builder, combine_op combine) {
         combine.input_scale = 1;
     if (combine.output_scale == 0)
         combine.output_scale = 1;
-    add_op(builder, (op){.kind = OP_COMBINE, .combine = combine});
+    plan_add_op(builder, (op){.kind = OP_COMBINE, .combine = combine});
 }
 
 void plan_add_experts(plan_builder *builder, experts_op experts) {
-    add_op(builder, (op){.kind = OP_EXPERTS, .experts = experts});
+    plan_add_op(builder, (op){.kind = OP_EXPERTS, .experts = experts});
 }
 
 void plan_add_keep_outputs(plan_builder *builder, keep_outputs_op keep) {
-    add_op(builder, (op){.kind = OP_KEEP_OUTPUTS, .keep_outputs = keep});
+    plan_add_op(builder, (op){.kind = OP_KEEP_OUTPUTS, .keep_outputs = keep});
 }
 
 void plan_add_layer_norm(plan_builder *builder, layer_norm_op norm) {
-    add_op(builder, (op){.kind = OP_LAYER_NORM, .layer_norm = norm});
+    plan_add_op(builder, (op){.kind = OP_LAYER_NORM, .layer_norm = norm});
 }
 
 void plan_add_join_rows(plan_builder *builder, plan_buffer input, plan_buffer output) {
-    add_op(builder, (op){.kind = OP_JOIN_ROWS, .join_rows = {input, output}});
+    plan_add_op(builder, (op){.kind = OP_JOIN_ROWS, .join_rows = {input, output}});
 }
 
 rope plan_add_rotation(plan_builder *builder, rope rotation) {

@@ -13,6 +13,8 @@ typedef struct plan_builder {
 
 plan_buffer plan_add_buffer(plan_builder *builder, int width);
 void plan_widen_buffer(plan_builder *builder, plan_buffer widened, int width);
+// Adds an op as it is, but for its layer.
+void plan_add_op(plan_builder *builder, op added);
 void plan_add_embed(plan_builder *builder, embed_op embed);
 // Fills in matrix_count.
 void plan_add_project(plan_builder *builder, project_op project);

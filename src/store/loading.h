@@ -11,6 +11,12 @@ typedef struct named {
     size_t position;
 } named;
 
+typedef struct named_bytes {
+    const char *name;
+    const uint8_t *data;
+    size_t size;
+} named_bytes;
+
 struct store {
     store_format format;
     char *path;
@@ -20,6 +26,8 @@ struct store {
     size_t allocation_count, allocation_capacity;
     tensor *tensors; // in the files' order
     size_t tensor_count, tensor_capacity;
+    named_bytes *packed;
+    size_t packed_count, packed_capacity;
     meta_value *metas;
     size_t meta_count, meta_capacity;
     named *sorted_tensors, *sorted_metas;

@@ -1,6 +1,7 @@
 // Reading a safetensors file: a length, that much JSON, then the tensors' bytes.
 #include "store/loading.h"
 
+#include "base/buffer.h"
 #include "store/locate.h"
 
 enum { LENGTH_BYTES = 8, MAX_HEADER_BYTES = 100000000 }; // the format's own limit
@@ -32,6 +33,21 @@ static bool read_shape(json_object *info, tensor *entry) {
     return true;
 }
 
+static bool is_mxfp4_part(const char *name, const char *type) {
+    const char *ending = strrchr(name, '_');
+    return strcmp(type, "U8") == 0 && ending &&
+           (strcmp(ending, "_blocks") == 0 || strcmp(ending, "_scales") == 0);
+}
+
+static bool add_packed(store *files, named_bytes part, brisk_error *error) {
+    part.name = store_copy_text(files, (text_view){part.name, strlen(part.name)}, error);
+    if (!part.name ||
+        !ARRAY_RESERVE(files->packed, files->packed_capacity, files->packed_count + 1))
+        return error_no_memory(error);
+    files->packed[files->packed_count++] = part;
+    return true;
+}
+
 static bool read_tensor(store *files, const char *name, json_object *info, const uint8_t *data,
                         brisk_error *error) {
     tensor entry = {.dims = {1, 1, 1, 1}};
@@ -42,6 +58,8 @@ static bool read_tensor(store *files, const char *name, json_object *info, const
                          name);
     if (strcmp(type, "I64") == 0 || strcmp(type, "BOOL") == 0)
         return true; // saved positions and masks, never weights
+    if (is_mxfp4_part(name, type))
+        return add_packed(files, (named_bytes){name, data + begin, (size_t)(end - begin)}, error);
     if (!quant_type_from_name(type, &entry.type) || quant_format_of(entry.type)->split)
         return bad_model(error,
                          "tensor %.200s has type %.20s, and brisk reads only F32, F16 and BF16 "

@@ -150,6 +150,7 @@ void store_close(store *files) {
     free(files->maps);
     free(files->allocations);
     free(files->tensors);
+    free(files->packed);
     free(files->metas);
     free(files->path);
     free(files);
@@ -186,6 +187,16 @@ tensor *store_tensor_at(store *files, size_t index) {
 tensor *store_tensor(store *files, const char *name) {
     const named *found = find_name(files->sorted_tensors, files->tensor_count, name);
     return found ? &files->tensors[found->position] : NULL;
+}
+
+const uint8_t *store_packed_bytes(const store *files, const char *name, size_t *size) {
+    for (size_t i = 0; i < files->packed_count; i++) {
+        if (strcmp(files->packed[i].name, name) == 0) {
+            *size = files->packed[i].size;
+            return files->packed[i].data;
+        }
+    }
+    return NULL;
 }
 
 size_t store_meta_count(const store *files) {

@@ -29,6 +29,9 @@ tensor *store_tensor_at(store *files, size_t index);
 // NULL if there is none.
 tensor *store_tensor(store *files, const char *name);
 
+// The codes or the scales of an MXFP4 tensor in safetensors, or NULL.
+const uint8_t *store_packed_bytes(const store *files, const char *name, size_t *size);
+
 // ---- GGUF metadata. A key that is absent, or of another kind, gives false or NULL. ----
 
 // Points into the file, and is not terminated.

@@ -1,7 +1,9 @@
 // Writes a model's logits for each of the given tokens to standard output, as rows of f32.
 //
-//     logits [-b ref|cpu|cuda] [-k KERNELS] [-n CHUNK] [-t THREADS] [-v KV_TYPE] [-q MIX] MODEL
-//     ID...
+//     logits [-b ref|cpu|cuda] [-k KERNELS] [-n CHUNK] [-t THREADS] [-v KV_TYPE] [-q MIX]
+//            [-c CONTEXT] [-a ADAPTER]... MODEL ID...
+//
+// The last adapter is the one that is used.
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -15,7 +17,7 @@ static int32_t parse_number(const char *text) {
 }
 
 static bool write_logits(const plan *forward, const backend_class *class, backend_config config,
-                         char **ids, brisk_error *error) {
+                         int32_t adapter, char **ids, brisk_error *error) {
     int32_t count = config.context_tokens;
     int32_t *tokens = calloc(count, sizeof *tokens);
     if (!tokens)
@@ -24,6 +26,7 @@ static bool write_logits(const plan *forward, const backend_class *class, backen
         tokens[i] = parse_number(ids[i]);
     runner run;
     bool ok = runner_open(&run, class, forward, config, error);
+    run.adapter = adapter;
     for (int32_t start = 0; ok && start < count; start += config.max_rows) {
         int32_t end = MIN(start + config.max_rows, count);
         float *logits;
@@ -39,8 +42,9 @@ static bool write_logits(const plan *forward, const backend_class *class, backen
 int main(int argc, char **argv) {
     const backend_class *class = &cpu_backend;
     backend_config config = {.threads = 2, .max_rows = 256, .key_type = QUANT_F16};
-    const char *mix = NULL;
-    for (int option; (option = getopt(argc, argv, "b:k:n:t:v:q:")) != -1;) {
+    adapter_source adapters[MAX_ADAPTERS];
+    model_options options = {.adapters = adapters};
+    for (int option; (option = getopt(argc, argv, "b:k:n:t:v:q:c:a:")) != -1;) {
         if (option == 'b')
             class = strcmp(optarg, "ref") == 0    ? &ref_backend
                     : strcmp(optarg, "cuda") == 0 ? &cuda_backend
@@ -52,7 +56,11 @@ int main(int argc, char **argv) {
         else if (option == 't')
             config.threads = parse_number(optarg);
         else if (option == 'q')
-            mix = optarg;
+            options.quant = optarg;
+        else if (option == 'c')
+            options.context_tokens = parse_number(optarg);
+        else if (option == 'a' && options.adapter_count < MAX_ADAPTERS)
+            adapters[options.adapter_count++] = (adapter_source){optarg, 1};
         else if (option != 'v' || !quant_type_from_name(optarg, &config.key_type))
             return 2;
     }
@@ -64,8 +72,9 @@ int main(int argc, char **argv) {
         return 2;
 
     brisk_error error;
-    model *loaded = model_open_weights(argv[optind], mix, &error);
-    bool ok = loaded && write_logits(&loaded->forward, class, config, argv + optind + 1, &error);
+    model *loaded = model_open_plan(argv[optind], &options, &error);
+    bool ok = loaded && write_logits(&loaded->forward, class, config, options.adapter_count,
+                                     argv + optind + 1, &error);
     model_close(loaded);
     if (!ok)
         fprintf(stderr, "%s\n", error.message);

@@ -92,10 +92,8 @@ def test_sampling_defaults(describe, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "expected"),
     [
-        ({"model_type": "mamba"}, '"mamba" is not supported; these are: llama, mistral, qwen2'),
+        ({"model_type": "mamba"}, '"mamba" is not supported; these are: llama, mistral, mixtral'),
         ({"model_type": None}, '"model_type" in config.json is missing'),
-        ({"model_type": "mixtral", "num_local_experts": 8}, "mixture of experts"),
-        ({"model_type": "qwen3_moe", "num_experts": 128}, "mixture of experts"),
         ({"quantization_config": {"quant_method": "awq"}}, "quantised with awq"),
         ({"model_type": "qwen2"}, "model.layers.0.self_attn.q_proj.bias is missing"),
         ({"model_type": "qwen3"}, "model.layers.0.self_attn.q_norm.weight is missing"),
@@ -107,7 +105,10 @@ def test_sampling_defaults(describe, tmp_path):
         ({"num_attention_heads": 128}, "heads of size 0"),
         ({"head_dim": 15}, "15 dimensions"),
         ({"rope_scaling": {"type": "dynamic", "factor": 2}}, 'RoPE scaling "dynamic"'),
-        ({"rope_parameters": {"rope_type": "longrope"}}, 'RoPE scaling "longrope"'),
+        (
+            {"rope_parameters": {"rope_type": "longrope"}},
+            '"short_factor" in config.json is missing',
+        ),
         ({"rope_scaling": {"rope_type": "llama3"}}, '"factor" in config.json is missing'),
         ({"rope_scaling": [1]}, "must be an object"),
         ({"tie_word_embeddings": "yes"}, "true or false"),
@@ -144,15 +145,18 @@ def test_hostile_sizes(refusal, tmp_path, key):
         ({"general.architecture": "gemma9"}, '"gemma9" is not supported'),
         ({"general.architecture": "x" * 5000}, "is not supported"),
         ({"general.architecture": None}, "general.architecture is missing"),
-        ({"llama.expert_count": 8}, "mixture of experts"),
+        ({"llama.expert_count": 8}, "llama.expert_used_count is missing"),
         ({"llama.block_count": 2**31 - 1}, "llama.block_count must be a whole number"),
         ({"llama.attention.head_count": 0}, "llama.attention.head_count must be"),
         ({"llama.attention.head_count_kv": [4, 2]}, "llama.attention.head_count_kv must be"),
         ({"llama.attention.value_length": 8}, "different sizes"),
         ({"llama.embedding_length": 128}, "token_embd.weight is 270 x 64"),
         ({"llama.rope.dimension_count": 18}, "from 2 to 16"),
-        ({"llama.rope.scaling.type": "longrope"}, 'RoPE scaling "longrope"'),
-        ({"llama.attention.sliding_window_pattern": [True]}, "a flag for each layer"),
+        ({"llama.rope.scaling.type": "longrope"}, "rope_factors_short.weight is missing"),
+        (
+            {"llama.attention.sliding_window": 9, "llama.attention.sliding_window_pattern": [True]},
+            "a flag for each layer",
+        ),
     ],
 )
 def test_bad_metadata(refusal, tmp_path, metadata, expected):

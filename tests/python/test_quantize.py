@@ -13,7 +13,6 @@ from tiny_models import (
     TOKENS,
     make_config,
     make_tokens,
-    make_weights,
     write_folder,
     write_gguf,
 )
@@ -130,13 +129,11 @@ def test_refusals(brisk, quantize, tmp_path):
     model = write_gguf(tmp_path / "model.gguf")
     before = model.read_bytes()
     out = tmp_path / "out.gguf"
-    config = make_config("llama", rope_scaling={"type": "yarn", "factor": 2, "truncate": False})
     for arguments, expected in [
         ([model, "Q3_X", out], "choose from Q4_0"),
         ([quantize(model, "Q8_0"), "Q4_0", out], "is Q8_0 already"),
         ([model, "Q8_0", model], "is the model itself"),
         ([model, "Q8_0", tmp_path / "absent/out.gguf"], "absent/out.gguf"),
-        ([write_folder(tmp_path / "yarn", config, make_weights(config)), "F16", out], "truncate"),
         ([model, "Q8_0"], "OUT"),
     ]:
         result = subprocess.run([brisk, "quantize", *arguments], capture_output=True, text=True)
