@@ -1,292 +1,363 @@
-// Page ownership. A page is held by tables, idle (kept for reuse), empty, or not yet touched.
-#include "cache/cache.h"
+// The cache as a whole, and tables that grow and shrink at their ends.
+#include "cache/pools.h"
 
 #include <stdlib.h>
-#include <sys/queue.h>
 
-#include "cache/prefix_index.h"
+// Window pages near no mark are kept for so many tables' worth, in case they are wanted after all.
+enum { PASSING_WINDOWS = 2 };
 
-enum { MAX_SPLICED_OFFSET = 1 << 30 };
-
-typedef struct page_state {
-    TAILQ_ENTRY(page_state) link;
-    int32_t holders;
-    int32_t filled;    // slots; those beyond what the index has were written by a shifted table
-    int32_t inherited; // slots that stand for those of a twin that has gone
-    int64_t changed_at;
-} page_state;
-
-typedef TAILQ_HEAD(page_queue, page_state) page_queue;
-
-struct cache {
-    int32_t page_count;
-    int32_t page_tokens;
-    int32_t held_count;
-    int32_t touched_count; // pages from here on have no memory behind them yet
-    page_state *pages;
-    page_queue empty;
-    page_queue idle; // least recently used first
-    prefix_index *index;
-    int64_t clock;
-    kv_run *cut_runs; // scratch
-};
-
-cache *cache_new(int32_t page_count, int32_t page_tokens) {
+cache *cache_new_shaped(const cache_shape *shape) {
     cache *pool = calloc(1, sizeof *pool);
     if (!pool)
         return NULL;
-    pool->page_count = page_count;
-    pool->page_tokens = page_tokens;
-    TAILQ_INIT(&pool->empty);
-    TAILQ_INIT(&pool->idle);
-    pool->pages = calloc(page_count, sizeof *pool->pages);
-    pool->index = prefix_index_new(page_count, page_tokens);
-    pool->cut_runs = calloc(page_count + 1, sizeof *pool->cut_runs);
-    if (pool->pages && pool->index && pool->cut_runs)
-        return pool;
-    cache_free(pool);
-    return NULL;
+    const int32_t *counts = shape->pages.of;
+    pool->shape = *shape;
+    pool->cut_runs = calloc(counts[PAGE_FULL] + 1, sizeof *pool->cut_runs);
+    pool->partners = calloc(counts[PAGE_FULL], sizeof *pool->partners);
+    pool->links = calloc(counts[PAGE_STATE] + 1, sizeof *pool->links);
+    if (!pool->cut_runs || !pool->partners || !pool->links ||
+        !page_pool_init(&pool->full, PAGE_FULL, counts[PAGE_FULL], shape->page_tokens) ||
+        !page_pool_init(&pool->windows, PAGE_WINDOW, counts[PAGE_WINDOW], shape->page_tokens) ||
+        !page_pool_init(&pool->states, PAGE_STATE, counts[PAGE_STATE], shape->page_tokens)) {
+        cache_free(pool);
+        return NULL;
+    }
+    pool->windows.most_passing =
+        PASSING_WINDOWS * DIV_UP(shape->window + shape->max_rows, shape->page_tokens);
+    return pool;
+}
+
+cache *cache_new(int32_t page_count, int32_t page_tokens) {
+    return cache_new_shaped(&(cache_shape){{{page_count}}, page_tokens});
 }
 
 void cache_free(cache *pool) {
     if (!pool)
         return;
-    prefix_index_free(pool->index);
+    page_pool_free(&pool->full);
+    page_pool_free(&pool->windows);
+    page_pool_free(&pool->states);
     free(pool->cut_runs);
-    free(pool->pages);
+    free(pool->partners);
+    free(pool->links);
     free(pool);
 }
 
-// ---- Pages ----
-
-static int32_t page_number(const cache *pool, const page_state *state) {
-    return (int32_t)(state - pool->pages);
+const cache_shape *cache_shape_of(const cache *pool) {
+    return &pool->shape;
 }
 
-static void page_hold(cache *pool, int32_t page) {
-    if (pool->pages[page].holders++ > 0)
-        return;
-    TAILQ_REMOVE(&pool->idle, &pool->pages[page], link);
-    pool->held_count++;
+int64_t cache_clock(const cache *pool) {
+    return pool->full.clock;
 }
 
-static void page_truncate(cache *pool, int32_t page, int32_t slots) {
-    if (prefix_index_length(pool->index, page) > slots)
-        prefix_index_truncate(pool->index, page, slots);
-    pool->pages[page].filled = slots;
-    pool->pages[page].inherited = 0;
-    pool->pages[page].changed_at = ++pool->clock;
+int64_t cache_page_changed_at(const cache *pool, int32_t page) {
+    return pool->full.pages[page].changed_at;
 }
 
-static void page_clear(cache *pool, int32_t page) {
-    page_truncate(pool, page, 0);
-    TAILQ_INSERT_HEAD(&pool->empty, &pool->pages[page], link);
+void cache_forget(cache *pool) {
+    page_pool_evict_all(&pool->full);
+    page_pool_evict_all(&pool->windows);
+    page_pool_evict_all(&pool->states);
 }
 
-// Returns the page that has its contents now: itself, or a twin.
-static int32_t page_drop(cache *pool, int32_t page) {
-    if (--pool->pages[page].holders > 0)
-        return page;
-    pool->held_count--;
-    bool exact = pool->pages[page].filled == prefix_index_length(pool->index, page);
-    int32_t twin = exact ? prefix_index_find_twin(pool->index, page) : NO_PAGE;
-    if (twin == NO_PAGE) {
-        TAILQ_INSERT_TAIL(&pool->idle, &pool->pages[page], link);
-        return page;
-    }
-    pool->pages[twin].inherited = MAX(pool->pages[twin].inherited, pool->pages[page].filled);
-    page_clear(pool, page);
-    if (pool->pages[twin].holders == 0) {
-        TAILQ_REMOVE(&pool->idle, &pool->pages[twin], link);
-        TAILQ_INSERT_TAIL(&pool->idle, &pool->pages[twin], link);
-    }
-    return twin;
-}
-
-static void page_evict(cache *pool, int32_t page) {
-    TAILQ_REMOVE(&pool->idle, &pool->pages[page], link);
-    page_clear(pool, page);
-}
-
-static void evict_oldest(cache *pool) {
-    page_evict(pool, page_number(pool, TAILQ_FIRST(&pool->idle)));
-}
-
-// A page must be available.
-static int32_t page_take(cache *pool, prefix_id before) {
-    if (TAILQ_EMPTY(&pool->empty) && pool->touched_count == pool->page_count)
-        evict_oldest(pool);
-    page_state *state = TAILQ_FIRST(&pool->empty);
-    if (state)
-        TAILQ_REMOVE(&pool->empty, state, link);
-    else
-        state = &pool->pages[pool->touched_count++];
-    state->holders = 1;
-    state->changed_at = ++pool->clock;
-    pool->held_count++;
-    prefix_index_begin(pool->index, page_number(pool, state), before);
-    return page_number(pool, state);
-}
-
-int32_t cache_page_tokens(const cache *pool) {
-    return pool->page_tokens;
-}
+// ---- Counting pages ----
 
 // The last one is for a copy.
 int32_t cache_most_pages(int32_t tokens, int32_t page_tokens) {
     return DIV_UP(tokens, page_tokens) + CACHE_SPARE_RUNS + 1;
 }
 
-int64_t cache_clock(const cache *pool) {
-    return pool->clock;
-}
-
-int64_t cache_page_changed_at(const cache *pool, int32_t page) {
-    return pool->pages[page].changed_at;
+// A window can start anywhere in a page.
+int32_t cache_most_window_pages(const cache_shape *shape, int32_t tokens) {
+    return cache_most_pages(MIN(tokens, shape->window + shape->max_rows + shape->page_tokens),
+                            shape->page_tokens);
 }
 
 int32_t cache_available_pages(const cache *pool) {
-    return pool->page_count - pool->held_count;
+    return page_pool_available(&pool->full);
 }
 
-void cache_forget(cache *pool) {
-    while (!TAILQ_EMPTY(&pool->idle))
-        evict_oldest(pool);
-}
-
-// ---- Tables ----
-
-static kv_run *last_run(const page_table *table) {
-    return &table->runs[table->run_count - 1];
-}
-
-static int32_t run_end(const kv_run *run) {
-    return run->first_slot + run->length;
+page_counts cache_available(const cache *pool) {
+    return (page_counts){{page_pool_available(&pool->full), page_pool_available(&pool->windows),
+                          page_pool_available(&pool->states)}};
 }
 
 // The room left in the table's last page.
 static int32_t open_slots(const cache *pool, const page_table *table) {
-    return table->run_count > 0 ? pool->page_tokens - run_end(last_run(table)) : 0;
+    return table->run_count > 0 ? pool->shape.page_tokens - run_end(page_table_last(table)) : 0;
 }
 
-static bool has_open_run(const cache *pool, const page_table *table) {
-    return open_slots(pool, table) > 0;
+static int32_t *page_in(kv_run *run, const page_pool *pages) {
+    return pages->kind == PAGE_WINDOW ? &run->window_page : &run->page;
 }
+
+static int32_t pages_needed(const cache *pool, const page_pool *pages, const page_table *table,
+                            int32_t length) {
+    int32_t room = open_slots(pool, table);
+    bool may_copy = room > 0 && pages->pages[*page_in(page_table_last(table), pages)].holders > 1;
+    return DIV_UP(MAX(length - table->length - room, 0), pool->shape.page_tokens) + may_copy;
+}
+
+page_counts cache_needs(const cache *pool, const page_table *table, int32_t length) {
+    page_counts needs = {{pages_needed(pool, &pool->full, table, length)}};
+    int32_t furthest = MAX(table->length, pool->shape.window) + pool->shape.max_rows;
+    if (has_windows(pool))
+        needs.of[PAGE_WINDOW] = pages_needed(pool, &pool->windows, table, MIN(length, furthest));
+    needs.of[PAGE_STATE] = states_need_page(pool, table);
+    return needs;
+}
+
+// ---- Reuse ----
 
 // The history that an exact table's next page, or its open one, follows.
 static prefix_id closed_prefix(const cache *pool, const page_table *table) {
-    int32_t full_runs = table->shifted ? 0 : table->length / pool->page_tokens;
-    return full_runs ? prefix_index_after(pool->index, table->runs[full_runs - 1].page)
+    int32_t full_runs = table->shifted ? 0 : table->length / pool->shape.page_tokens;
+    return full_runs ? prefix_index_after(pool->full.index, table->runs[full_runs - 1].page)
                      : table->root;
 }
 
-int32_t cache_pages_needed(const cache *pool, const page_table *table, int32_t length) {
-    bool may_copy = has_open_run(pool, table) && pool->pages[last_run(table)->page].holders > 1;
-    int32_t slots = MAX(length - table->length - open_slots(pool, table), 0);
-    return DIV_UP(slots, pool->page_tokens) + may_copy;
+// Goes along the full pages that have a sequence's tokens, from the end of its table.
+typedef struct page_walk {
+    const int32_t *tokens;
+    int32_t length;
+    int32_t start; // of this page
+    page_match found;
+} page_walk;
+
+static page_walk walk_begin(const cache *pool, const page_table *table, const int32_t *tokens,
+                            int32_t length) {
+    int32_t start = table->length - table->length % pool->shape.page_tokens;
+    return (page_walk){tokens, length, start,
+                       prefix_index_find(pool->full.index, closed_prefix(pool, table),
+                                         tokens + start, length - start)};
+}
+
+static bool walk_on(const cache *pool, page_walk *at) {
+    if (at->found.length < pool->shape.page_tokens)
+        return false;
+    at->start += at->found.length;
+    at->found =
+        prefix_index_find(pool->full.index, prefix_index_after(pool->full.index, at->found.page),
+                          at->tokens + at->start, at->length - at->start);
+    return true;
 }
 
 int32_t cache_match(const cache *pool, const page_table *table, const int32_t *tokens,
                     int32_t length) {
     if (table->shifted)
         return table->length;
-    int32_t start = table->length - table->length % pool->page_tokens;
-    for (prefix_id before = closed_prefix(pool, table);; start += pool->page_tokens) {
-        page_match found = prefix_index_find(pool->index, before, tokens + start, length - start);
-        if (found.length < pool->page_tokens)
-            return MAX(start + found.length, table->length);
-        before = prefix_index_after(pool->index, found.page);
+    page_walk at = walk_begin(pool, table, tokens, length);
+    while (walk_on(pool, &at))
+        continue;
+    return MAX(at.start + at.found.length, table->length);
+}
+
+int32_t cache_resumable(const cache *pool, const page_table *table, const int32_t *tokens,
+                        int32_t length) {
+    if (table->shifted || !cache_needs_marks(pool))
+        return cache_match(pool, table, tokens, length);
+    int32_t best = table->length;
+    int32_t unbroken = 0; // window pages are there from here on, or the table holds them
+    page_walk at = walk_begin(pool, table, tokens, length);
+    for (bool more = true; more && at.found.length > 0; more = walk_on(pool, &at)) {
+        int32_t seen = at.found.length;
+        if (has_windows(pool))
+            seen = find_alike(pool, &pool->windows, at.found.page, seen).length;
+        int32_t slots =
+            has_states(pool) ? find_alike(pool, &pool->states, at.found.page, seen).length : seen;
+        if (slots > 0 && MAX(at.start + slots - pool->shape.window, 0) >= unbroken)
+            best = MAX(best, at.start + slots);
+        if (seen < pool->shape.page_tokens)
+            unbroken = at.start + pool->shape.page_tokens;
     }
+    return best;
+}
+
+// Returns the window page of the open run that it has replaced, or NO_PAGE.
+static int32_t reuse_full_pages(cache *pool, page_table *table, const int32_t *tokens,
+                                int32_t length) {
+    int32_t replaced = NO_PAGE;
+    while (!table->shifted && table->length < length) {
+        page_walk at = walk_begin(pool, table, tokens, length);
+        if (at.start + at.found.length <= table->length)
+            break;
+        page_pool_hold(&pool->full, at.found.page);
+        if (open_slots(pool, table) > 0) {
+            const kv_run *open = &table->runs[--table->run_count];
+            page_pool_drop(&pool->full, open->page, RANK_KEPT);
+            replaced = open->window_page;
+        }
+        table->runs[table->run_count++] =
+            (kv_run){.page = at.found.page, .length = at.found.length, .window_page = NO_PAGE};
+        table->length = at.start + at.found.length;
+    }
+    return replaced;
+}
+
+void cache_reuse_full(cache *pool, page_table *table, const int32_t *tokens, int32_t length) {
+    reuse_full_pages(pool, table, tokens, length);
 }
 
 void cache_reuse(cache *pool, page_table *table, const int32_t *tokens, int32_t length) {
-    while (!table->shifted && table->length < length) {
-        int32_t start = table->length - table->length % pool->page_tokens;
-        page_match found = prefix_index_find(pool->index, closed_prefix(pool, table),
-                                             tokens + start, length - start);
-        if (start + found.length <= table->length)
-            return;
-        page_hold(pool, found.page);
-        if (has_open_run(pool, table))
-            page_drop(pool, table->runs[--table->run_count].page);
-        table->runs[table->run_count++] = (kv_run){.page = found.page, .length = found.length};
-        table->length = start + found.length;
+    if (!cache_needs_marks(pool)) {
+        reuse_full_pages(pool, table, tokens, length);
+        return;
     }
+    if (table->length >= length ||
+        (length = cache_resumable(pool, table, tokens, length)) == table->length)
+        return;
+    states_settle(pool, table);
+    int32_t replaced = reuse_full_pages(pool, table, tokens, length);
+    windows_reuse(pool, table);
+    states_reuse(pool, table);
+    if (replaced != NO_PAGE)
+        page_pool_drop(&pool->windows, replaced, RANK_PASSING);
 }
 
-static bool add_run(cache *pool, page_table *table) {
-    if (cache_available_pages(pool) == 0)
+// ---- Growing ----
+
+static bool can_write(const cache *pool, const page_pool *pages, const page_table *table) {
+    if (page_pool_available(pages) > 0)
+        return true;
+    if (open_slots(pool, table) == 0)
         return false;
-    int32_t page = page_take(pool, closed_prefix(pool, table));
-    int32_t offset = table->run_count > 0 ? last_run(table)->offset : 0;
-    table->runs[table->run_count++] = (kv_run){.page = page, .offset = offset};
-    return true;
+    kv_run *last = page_table_last(table);
+    const page_state *state = &pages->pages[*page_in(last, pages)];
+    return state->filled == run_end(last) || state->holders == 1;
 }
 
 // Gives the open run a page that has nothing after it, by copying or, in a full pool, overwriting.
-static bool make_writable(cache *pool, page_table *table, const int32_t *tokens,
+static void make_writable(cache *pool, page_pool *pages, page_table *table, const int32_t *tokens,
                           copy_list *copies) {
-    kv_run *last = last_run(table);
-    if (pool->pages[last->page].filled == run_end(last))
-        return true;
-    if (cache_available_pages(pool) == 0) {
-        if (pool->pages[last->page].holders > 1)
-            return false;
-        page_truncate(pool, last->page, run_end(last));
-        return true;
+    kv_run *last = page_table_last(table);
+    int32_t *page = page_in(last, pages);
+    if (pages->pages[*page].filled == run_end(last))
+        return;
+    if (page_pool_available(pages) == 0) {
+        page_pool_truncate(pages, *page, run_end(last));
+        return;
     }
-    int32_t page = page_take(pool, closed_prefix(pool, table));
+    int32_t copy = page_pool_take(pages, closed_prefix(pool, table));
     // Copies run in order and before any write, so the source may be evicted within this step.
-    copies->items[copies->count++] = (page_copy){.from = last->page, .to = page};
-    if (!table->shifted)
-        prefix_index_append(pool->index, page, tokens + table->length - last->length, last->length);
-    page_drop(pool, last->page);
-    last->page = page;
-    return true;
+    copies->items[copies->count++] = (page_copy){*page, copy, pages->kind};
+    page_pool_drop(pages, *page, pages->kind == PAGE_FULL ? RANK_KEPT : RANK_PASSING);
+    page_pool_fill(pages, copy, table->shifted ? NULL : tokens + table->length - last->length,
+                   run_end(last));
+    *page = copy;
+}
+
+static void add_run(cache *pool, page_table *table, bool windowed) {
+    prefix_id before = closed_prefix(pool, table);
+    int32_t offset = table->run_count > 0 ? page_table_last(table)->offset : 0;
+    table->runs[table->run_count++] = (kv_run){
+        .page = page_pool_take(&pool->full, before),
+        .offset = offset,
+        .window_page = windowed ? page_pool_take(&pool->windows, before) : NO_PAGE,
+    };
+}
+
+static bool can_grow(const cache *pool, const page_table *table, bool windowed) {
+    return can_write(pool, &pool->full, table) &&
+           (!windowed || can_write(pool, &pool->windows, table));
+}
+
+// As far as one page goes.
+static void grow(cache *pool, page_table *table, const int32_t *tokens, int32_t length,
+                 bool windowed, copy_list *copies) {
+    if (open_slots(pool, table) == 0)
+        add_run(pool, table, windowed);
+    make_writable(pool, &pool->full, table, tokens, copies);
+    kv_run *run = page_table_last(table);
+    int32_t count = MIN(length - table->length, open_slots(pool, table));
+    const int32_t *indexed = table->shifted ? NULL : tokens + table->length;
+    page_pool_fill(&pool->full, run->page, indexed, count);
+    if (windowed) {
+        make_writable(pool, &pool->windows, table, tokens, copies);
+        page_pool_fill(&pool->windows, run->window_page, indexed, count);
+        pool->partners[run->page] =
+            (partner){run->window_page, pool->windows.pages[run->window_page].changed_at};
+    }
+    run->length += count;
+    table->length += count;
 }
 
 void cache_append(cache *pool, page_table *table, const int32_t *tokens, int32_t length,
                   copy_list *copies) {
-    while (table->length < length) {
-        bool has_room = has_open_run(pool, table) ? make_writable(pool, table, tokens, copies)
-                                                  : add_run(pool, table);
-        if (!has_room)
-            return;
-        kv_run *run = last_run(table);
-        int32_t count = MIN(length - table->length, open_slots(pool, table));
-        if (!table->shifted)
-            prefix_index_append(pool->index, run->page, tokens + table->length, count);
-        run->length += count;
-        table->length += count;
-        pool->pages[run->page].filled = run_end(run);
+    while (table->length < length && can_grow(pool, table, has_windows(pool))) {
+        if (states_need_page(pool, table)) {
+            if (page_pool_available(&pool->states) == 0)
+                return;
+            states_take(pool, table);
+        }
+        grow(pool, table, tokens, length, has_windows(pool), copies);
     }
 }
 
-// The page counts as changed only if a sequence that ended in this step has left a trail there.
+void cache_append_draft(cache *pool, page_table *table, const int32_t *tokens, copy_list *copies) {
+    if (has_states(pool))
+        states_take(pool, table);
+    cache_append(pool, table, tokens, table->length + 1, copies);
+}
+
+int32_t cache_add_page(cache *pool, page_table *table, const int32_t *tokens, page_kind kind,
+                       int32_t end) {
+    if (cache_available(pool).of[kind] == 0)
+        return NO_PAGE;
+    if (kind == PAGE_FULL) {
+        grow(pool, table, tokens, end, false, NULL);
+        return page_table_last(table)->page;
+    }
+    page_pool *pages = kind == PAGE_WINDOW ? &pool->windows : &pool->states;
+    int32_t page = page_pool_take(pages, 0), page_tokens = pool->shape.page_tokens;
+    index_alike(pool, pages, page, table->runs[(end - 1) / page_tokens].page,
+                (end - 1) % page_tokens + 1);
+    if (kind == PAGE_STATE)
+        pool->links[page].earlier = NO_PAGE;
+    return page_pool_drop(pages, page, RANK_KEPT) == page ? page : NO_PAGE;
+}
+
+// ---- Letting go ----
+
+static void take_back_run(page_pool *pages, kv_run *run) {
+    page_pool_take_back(pages, *page_in(run, pages), run_end(run));
+    if (run->length == 0)
+        page_pool_drop(pages, *page_in(run, pages), RANK_PASSING);
+}
+
 void cache_take_back(cache *pool, page_table *table, int32_t length) {
     while (table->length > length) {
-        kv_run *run = last_run(table);
+        kv_run *run = page_table_last(table);
         int32_t count = MIN(table->length - length, run->length);
         run->length -= count;
         table->length -= count;
-        pool->pages[run->page].filled = run_end(run);
-        if (prefix_index_length(pool->index, run->page) > run_end(run))
-            prefix_index_truncate(pool->index, run->page, run_end(run));
-        if (pool->pages[run->page].inherited > run_end(run))
-            page_truncate(pool, run->page, run_end(run));
-        if (run->length > 0)
-            continue;
-        pool->pages[run->page].holders = 0;
-        pool->held_count--;
-        page_clear(pool, run->page);
-        table->run_count--;
+        take_back_run(&pool->full, run);
+        if (has_windows(pool))
+            take_back_run(&pool->windows, run);
+        table->run_count -= run->length == 0;
+    }
+    states_settle(pool, table);
+}
+
+void cache_settle(cache *pool, page_table *table, const mark_list *marks) {
+    windows_slide(pool, table, marks);
+    states_settle(pool, table);
+}
+
+void cache_refresh(cache *pool, const page_table *table, const mark_list *marks) {
+    for (int32_t i = 0; i < marks->count && marks->positions[i] <= table->length; i++) {
+        windows_refresh(pool, table, marks->positions[i]);
+        states_refresh(pool, table, marks->positions[i]);
     }
 }
 
 void cache_release(cache *pool, page_table *table) {
+    cache_checkpoint(pool, table, RANK_KEPT);
+    states_drop(pool, table);
+    windows_drop(pool, table, RANK_KEPT);
     for (int32_t last = table->run_count - 1; last >= 0; last--) {
         int32_t page = table->runs[last].page;
-        int32_t heir = page_drop(pool, page);
+        int32_t heir = page_pool_drop(&pool->full, page, RANK_KEPT);
         // Both sides of a cut can be in one page.
         for (int32_t i = last; heir != page && i < table->run_count; i++)
             if (table->runs[i].page == page)
@@ -295,40 +366,4 @@ void cache_release(cache *pool, page_table *table) {
     table->run_count = 0;
     table->length = 0;
     table->shifted = false;
-}
-
-// ---- Cuts ----
-
-static void hold_runs(cache *pool, const page_table *table) {
-    for (int32_t i = 0; i < table->run_count; i++)
-        page_hold(pool, table->runs[i].page);
-}
-
-static void take_over(page_table *table, page_table cut) {
-    cut.runs = memcpy(table->runs, cut.runs, cut.run_count * sizeof *cut.runs);
-    *table = cut;
-}
-
-void cache_cut(cache *pool, page_table *table, int32_t from, int32_t count, int64_t kept_until) {
-    table_cut cut = {from, count, table->length - count};
-    page_table left = page_table_cut(table, cut, pool->cut_runs);
-    hold_runs(pool, &left);
-    while (table->run_count > 0) {
-        int32_t page = page_drop(pool, table->runs[--table->run_count].page);
-        if (pool->pages[page].holders == 0 && pool->pages[page].changed_at > kept_until)
-            page_evict(pool, page);
-    }
-    take_over(table, left);
-}
-
-bool cache_splice(cache *pool, page_table *table, const page_table *source, table_cut cut,
-                  int32_t gap_pages) {
-    page_table left = page_table_cut(source, cut, pool->cut_runs);
-    if (page_table_gaps(&left, pool->page_tokens) > gap_pages * pool->page_tokens ||
-        last_run(&left)->offset > MAX_SPLICED_OFFSET)
-        return false;
-    hold_runs(pool, &left);
-    cache_release(pool, table);
-    take_over(table, left);
-    return true;
 }

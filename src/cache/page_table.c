@@ -10,7 +10,7 @@ static void append_range(page_table *out, const page_table *source, int32_t star
         int32_t length = MIN(run->length, end - position) - skipped;
         if (length > 0)
             out->runs[out->run_count++] =
-                (kv_run){run->page, run->first_slot + skipped, length, run->offset + distance};
+                (kv_run){run->page, run->first_slot + skipped, length, run->offset + distance, run->window_page};
     }
 }
 
@@ -22,8 +22,7 @@ page_table page_table_cut(const page_table *source, table_cut cut, kv_run *runs)
 }
 
 int32_t page_table_gaps(const page_table *table, int32_t page_tokens) {
-    const kv_run *last = &table->runs[table->run_count - 1];
-    return (table->run_count - 1) * page_tokens + last->first_slot + last->length - table->length;
+    return (table->run_count - 1) * page_tokens + run_end(page_table_last(table)) - table->length;
 }
 
 int32_t page_table_unmoved(const page_table *table) {

@@ -10,6 +10,10 @@ typedef struct page_table {
     int32_t length; // in tokens
     uint64_t root;  // tables share pages only if theirs are equal; 0, or with the top bit set
     bool shifted;   // it was cut, so what it holds and what it goes on to compute is approximate
+    bool fixed;     // its keys are not rotated for their positions, so no cut can move them
+    int32_t runs_behind; // its first so many have let go of their window pages
+    bool has_state;
+    int32_t state; // the page that has it after all the tokens
 } page_table;
 
 // Leaves out `count` tokens at `from`, and ends `length` tokens after the table's start.
@@ -18,6 +22,14 @@ typedef struct table_cut {
     int32_t count;
     int32_t length;
 } table_cut;
+
+static inline int32_t run_end(const kv_run *run) {
+    return run->first_slot + run->length;
+}
+
+static inline kv_run *page_table_last(const page_table *table) {
+    return &table->runs[table->run_count - 1];
+}
 
 // The shifted table that the cut leaves. `runs` needs room for one more than the source has.
 page_table page_table_cut(const page_table *source, table_cut cut, kv_run *runs);

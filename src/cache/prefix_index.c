@@ -23,6 +23,7 @@ typedef struct page_entry {
 
 struct prefix_index {
     int32_t page_tokens;
+    bool whole;
     prefix_id last_id;
     page_entry *pages;
     int32_t *tokens;   // [page][slot]
@@ -31,7 +32,7 @@ struct prefix_index {
     size_t bucket_mask;
 };
 
-prefix_index *prefix_index_new(int32_t page_count, int32_t page_tokens) {
+prefix_index *prefix_index_new(int32_t page_count, int32_t page_tokens, bool whole) {
     prefix_index *index = calloc(1, sizeof *index);
     if (!index)
         return NULL;
@@ -40,6 +41,7 @@ prefix_index *prefix_index_new(int32_t page_count, int32_t page_tokens) {
     while (bucket_count * SLOTS_PER_BUCKET < slot_count)
         bucket_count *= 2;
     index->page_tokens = page_tokens;
+    index->whole = whole;
     index->bucket_mask = bucket_count - 1;
     index->pages = calloc(page_count, sizeof *index->pages);
     index->tokens = calloc(slot_count, sizeof *index->tokens);
@@ -77,8 +79,9 @@ static int32_t look_up(const prefix_index *index, uint64_t hash, prefix_id befor
         if (entry->hash != hash)
             continue;
         int32_t page = (int32_t)((entry - index->slots) / index->page_tokens);
+        int32_t length = index->pages[page].length;
         if (page != except && index->pages[page].before == before &&
-            index->pages[page].length >= count &&
+            (index->whole ? length == count : length >= count) &&
             memcmp(tokens_of(index, page), tokens, count * sizeof *tokens) == 0)
             return page;
     }
@@ -117,6 +120,14 @@ int32_t prefix_index_length(const prefix_index *index, int32_t page) {
     return index->pages[page].length;
 }
 
+const int32_t *prefix_index_tokens(const prefix_index *index, int32_t page) {
+    return tokens_of(index, page);
+}
+
+prefix_id prefix_index_before(const prefix_index *index, int32_t page) {
+    return index->pages[page].before;
+}
+
 prefix_id prefix_index_after(const prefix_index *index, int32_t page) {
     return index->pages[page].after;
 }
@@ -127,13 +138,14 @@ page_match prefix_index_find(const prefix_index *index, prefix_id before, const 
     uint64_t hash = mix_hash(0, before);
     for (int32_t slot = 0; slot < MIN(count, index->page_tokens); slot++) {
         hash = mix_hash(hash, (uint64_t)tokens[slot]);
-        bool continues = slot > 0 && slot < index->pages[best.page].length &&
+        bool continues = slot > 0 && !index->whole && slot < index->pages[best.page].length &&
                          tokens_of(index, best.page)[slot] == tokens[slot];
         int32_t page =
             continues ? best.page : look_up(index, hash, before, tokens, slot + 1, NO_PAGE);
-        if (page == NO_PAGE)
+        if (page != NO_PAGE)
+            best = (page_match){page, slot + 1};
+        else if (!index->whole)
             break;
-        best = (page_match){page, slot + 1};
     }
     return best;
 }

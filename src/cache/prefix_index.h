@@ -18,7 +18,8 @@ typedef struct page_match {
     int32_t length;
 } page_match;
 
-prefix_index *prefix_index_new(int32_t page_count, int32_t page_tokens);
+// With `whole`, a page is of use only for all of its tokens, and never for the first few.
+prefix_index *prefix_index_new(int32_t page_count, int32_t page_tokens, bool whole);
 void prefix_index_free(prefix_index *index);
 
 // Makes an empty page hold what follows `before`.
@@ -27,6 +28,8 @@ void prefix_index_append(prefix_index *index, int32_t page, const int32_t *token
 void prefix_index_truncate(prefix_index *index, int32_t page, int32_t length);
 
 int32_t prefix_index_length(const prefix_index *index, int32_t page);
+const int32_t *prefix_index_tokens(const prefix_index *index, int32_t page);
+prefix_id prefix_index_before(const prefix_index *index, int32_t page);
 // The history that ends with this page, which is full.
 prefix_id prefix_index_after(const prefix_index *index, int32_t page);
 // The page after `before` that starts with the most of these tokens.

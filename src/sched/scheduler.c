@@ -4,20 +4,24 @@
 
 #include <stdlib.h>
 
+#include "sched/batcher.h"
+#include "sched/marker.h"
 #include "sched/slider.h"
 
 enum {
     ADMISSION_LOOKAHEAD = 8, // waiting sequences tried when the first does not fit
     MAX_OVERTAKES = 16,      // after which the first holds up the rest until it fits
     OLDEST_SHARE = 4,        // the oldest prompt is sure of 1 in this many of a busy step's rows
+    // A draft's state displaces a checkpoint, so drafts get only 1 in this many.
+    DRAFT_STATE_SHARE = 4,
+    MAX_DRAFT_STATES = 32,
 };
-
-typedef TAILQ_HEAD(sequence_queue, sequence) sequence_queue;
 
 struct scheduler {
     scheduler_config config;
     cache *pool;
     slider *slides;
+    batcher *batches;
     sequence_queue waiting;
     sequence_queue running; // oldest first, and the parked too
     int32_t running_count;
@@ -27,11 +31,6 @@ struct scheduler {
 
     scheduler_step step;
     sequence **prompts; // the running sequences with more than one token to compute
-    int32_t *tokens;
-    const float **inputs;
-    row_geometry *geometry;
-    batch_span *spans;
-    int32_t *output_rows;
     copy_list copies;
     int32_t given_rows;
     int32_t spare_outputs; // for drafts
@@ -44,22 +43,15 @@ scheduler *scheduler_new(const scheduler_config *config, cache *pool) {
     self->config = *config;
     self->pool = pool;
     self->slides = slider_new(pool);
+    self->batches = batcher_new(config, pool);
     TAILQ_INIT(&self->waiting);
     TAILQ_INIT(&self->running);
-    self->step.members = calloc(config->max_running, sizeof(sequence *));
-    self->step.outputs = calloc(config->max_running, sizeof(sequence *));
     self->step.decoding = calloc(config->max_running, sizeof(sequence *));
     self->step.unready = calloc(config->max_running, sizeof(sequence *));
-    self->inputs = calloc(config->max_rows, sizeof *self->inputs);
-    self->geometry = calloc(config->max_rows, sizeof *self->geometry);
     self->prompts = calloc(config->max_running, sizeof(sequence *));
-    self->tokens = calloc(config->max_rows, sizeof *self->tokens);
-    self->spans = calloc(config->max_running, sizeof *self->spans);
-    self->output_rows = calloc(config->max_running, sizeof *self->output_rows);
-    self->copies.items = calloc(config->max_running, sizeof *self->copies.items);
-    if (self->slides && self->step.members && self->step.outputs && self->step.decoding &&
-        self->step.unready && self->inputs && self->geometry && self->prompts && self->tokens &&
-        self->spans && self->output_rows && self->copies.items)
+    self->copies.items = calloc(config->max_running, 2 * sizeof *self->copies.items);
+    if (self->slides && self->batches && self->step.decoding && self->step.unready &&
+        self->prompts && self->copies.items)
         return self;
     scheduler_free(self);
     return NULL;
@@ -69,16 +61,10 @@ void scheduler_free(scheduler *self) {
     if (!self)
         return;
     slider_free(self->slides);
-    free(self->step.members);
-    free(self->step.outputs);
+    batcher_free(self->batches);
     free(self->step.decoding);
     free(self->step.unready);
-    free(self->inputs);
-    free(self->geometry);
     free(self->prompts);
-    free(self->tokens);
-    free(self->spans);
-    free(self->output_rows);
     free(self->copies.items);
     free(self);
 }
@@ -127,6 +113,7 @@ void scheduler_remove(scheduler *self, sequence *line) {
         TAILQ_REMOVE(&self->running, line, link);
         self->running_count--;
         self->parked_count -= line->state == SEQUENCE_PARKED;
+        marker_leave(self->pool, &self->running, line);
         slider_release(self->slides, line);
     }
     line->state = SEQUENCE_IDLE;
@@ -151,6 +138,7 @@ bool scheduler_append(scheduler *self, sequence *line, int32_t token) {
 void scheduler_share(scheduler *self, const sequence *line) {
     if (line->table.shifted)
         slider_remember(self->slides, line);
+    cache_checkpoint(self->pool, &line->table, RANK_KEPT);
 }
 
 bool scheduler_has_work(const scheduler *self) {
@@ -182,13 +170,25 @@ static void reuse_cache(scheduler *self, sequence *line) {
         cache_reuse(self->pool, &line->table, line->tokens, line->length - 1);
 }
 
-// What the pool would have left if every running sequence were computed to its end.
-static int32_t spare_pages(const scheduler *self) {
-    int32_t spare = cache_available_pages(self->pool);
+// What the pools would have left if every running sequence were computed to its end.
+static page_counts spare_pages(const scheduler *self) {
+    page_counts spare = cache_available(self->pool);
     const sequence *line;
     TAILQ_FOREACH (line, &self->running, link)
-        spare -= cache_pages_needed(self->pool, &line->table, line->length);
+        page_counts_add(&spare, cache_needs(self->pool, &line->table, line->length), -1);
     return spare;
+}
+
+// So many of each kind that the cache has.
+static page_counts of_each_kind(const scheduler *self, int32_t count) {
+    page_counts pages = cache_shape_of(self->pool)->pages;
+    for (int kind = 0; kind < PAGE_KINDS; kind++)
+        pages.of[kind] = pages.of[kind] > 0 ? count : 0;
+    return pages;
+}
+
+static bool can_spare(const scheduler *self, page_counts wanted) {
+    return page_counts_fit(wanted, spare_pages(self));
 }
 
 static void send_back(scheduler *self, sequence *line) {
@@ -196,11 +196,24 @@ static void send_back(scheduler *self, sequence *line) {
     scheduler_resume(self, line);
 }
 
+static void catch_up(scheduler *self, sequence *line) {
+    if (!cache_needs_marks(self->pool)) {
+        reuse_cache(self, line);
+        return;
+    }
+    if (!marker_is_waiting(line)) {
+        reuse_cache(self, line);
+        if (line->shared_length > 0)
+            marker_place(self->pool, &self->running, line, self->config.min_shared_tokens);
+    }
+    cache_settle(self->pool, &line->table, &line->marks);
+}
+
 static void ready_running(scheduler *self) {
     for (sequence *next, *line = TAILQ_FIRST(&self->running); line; line = next) {
         next = TAILQ_NEXT(line, link);
         if (slider_prepare(self->slides, line))
-            reuse_cache(self, line);
+            catch_up(self, line);
         else
             send_back(self, line);
     }
@@ -208,7 +221,7 @@ static void ready_running(scheduler *self) {
 
 static void preempt_until_fitting(scheduler *self) {
     sequence *line = TAILQ_LAST(&self->running, sequence_queue);
-    for (sequence *older; line && spare_pages(self) < 0; line = older) {
+    for (sequence *older; line && !can_spare(self, (page_counts){0}); line = older) {
         older = TAILQ_PREV(line, sequence_queue, link);
         if (!line->pinned)
             send_back(self, line);
@@ -218,8 +231,9 @@ static void preempt_until_fitting(scheduler *self) {
 // Leaves a page for each of the others to grow into, or it would soon be sent back.
 static bool try_to_admit(scheduler *self, sequence *line) {
     reuse_cache(self, line);
-    int32_t needed = cache_pages_needed(self->pool, &line->table, line->length);
-    if (spare_pages(self) < needed + self->running_count || !slider_prepare(self->slides, line)) {
+    page_counts needed = cache_needs(self->pool, &line->table, line->length);
+    page_counts_add(&needed, of_each_kind(self, self->running_count), 1);
+    if (!can_spare(self, needed) || !slider_prepare(self->slides, line)) {
         cache_release(self->pool, &line->table);
         return false;
     }
@@ -229,6 +243,8 @@ static bool try_to_admit(scheduler *self, sequence *line) {
     line->state = SEQUENCE_RUNNING;
     self->waiting_count--;
     self->running_count++;
+    cache_settle(self->pool, &line->table, &line->marks);
+    marker_place(self->pool, &self->running, line, self->config.min_shared_tokens);
     return true;
 }
 
@@ -262,20 +278,34 @@ static int32_t span_end(const scheduler *self, const sequence *line, int32_t wan
     return end - start <= self->config.max_rows - self->given_rows ? end : start;
 }
 
+// Leaves a checkpoint at each mark on the way, if there is another state to go on with.
+static void append_marking(scheduler *self, sequence *line, int32_t end) {
+    page_table *table = &line->table;
+    bool recurs = cache_shape_of(self->pool)->pages.of[PAGE_STATE] > 0;
+    for (int32_t mark = table->length;
+         recurs && (mark = marks_next(&line->marks, mark, RANK_SPACED)) <= end;) {
+        cache_append(self->pool, table, line->tokens, mark, &self->copies);
+        if (table->length == mark && spare_pages(self).of[PAGE_STATE] > 0)
+            cache_checkpoint(self->pool, table, marks_rank_at(&line->marks, mark));
+    }
+    cache_append(self->pool, table, line->tokens, end, &self->copies);
+}
+
 // Returns the rows given.
 static int32_t give_rows(scheduler *self, sequence *line, int32_t most) {
     int32_t before = line->table.length;
-    int32_t end = span_end(self, line, before + MIN(most, rows_left(line)));
-    cache_append(self->pool, &line->table, line->tokens, end, &self->copies);
+    append_marking(self, line, span_end(self, line, before + MIN(most, rows_left(line))));
     line->step_rows += line->table.length - before;
     self->given_rows += line->table.length - before;
     return line->table.length - before;
 }
 
 // All that was computed has been reused, so whatever else the cache has is planned for this step.
+// That does not hold with marks, where sequences wait for their leaders instead.
 static bool others_compute_next(const scheduler *self, const sequence *line) {
     int32_t goal = line->table.length + self->config.min_shared_tokens;
     return !line->recompute && line->step_rows == 0 && goal < line->length &&
+ !cache_needs_marks(self->pool) &&
            cache_match(self->pool, &line->table, line->tokens, goal) == goal;
 }
 
@@ -340,7 +370,7 @@ static void give_all_rows(scheduler *self, prefill_pace pace) {
     sequence *line;
     TAILQ_FOREACH (line, &self->running, link) {
         line->step_rows = 0;
-        if (line->state == SEQUENCE_PARKED)
+        if (line->state == SEQUENCE_PARKED || line->shared_length > 0)
             continue;
         if (still_awaits(line))
             one_awaits = true;
@@ -354,6 +384,10 @@ static void give_all_rows(scheduler *self, prefill_pace pace) {
     if (prompt_count > 0)
         give_prompt_rows(self, prompt_count, pace, step->decoding_count > 0 || one_awaits);
     self->spare_outputs = prompt_count > 0 ? 0 : self->config.max_running - step->decoding_count;
+    int32_t states = cache_shape_of(self->pool)->pages.of[PAGE_STATE];
+    if (states > 0)
+        self->spare_outputs =
+            MIN(self->spare_outputs, MIN(states / DRAFT_STATE_SHARE, MAX_DRAFT_STATES));
 }
 
 const scheduler_step *scheduler_plan(scheduler *self, prefill_pace pace) {
@@ -370,63 +404,23 @@ bool scheduler_add_draft(scheduler *self, sequence *line, int32_t token) {
     int32_t length = line->table.length;
     if (self->spare_outputs == 0 || length + 1 >= line->capacity)
         return false;
-    const kv_run *last = &line->table.runs[line->table.run_count - 1];
-    if (last->first_slot + last->length == cache_page_tokens(self->pool) && spare_pages(self) < 1)
+    page_counts wanted = of_each_kind(self, 1);
+    if (run_end(page_table_last(&line->table)) < cache_shape_of(self->pool)->page_tokens)
+        wanted.of[PAGE_FULL] = wanted.of[PAGE_WINDOW] = 0;
+    if (wanted.of[PAGE_FULL] + wanted.of[PAGE_STATE] > 0 && !can_spare(self, wanted))
         return false;
     line->tokens[length] = token;
-    cache_append(self->pool, &line->table, line->tokens, length + 1, &self->copies);
+    cache_append_draft(self->pool, &line->table, line->tokens, &self->copies);
     line->draft_count++;
     line->step_rows++;
     self->spare_outputs--;
     return true;
 }
 
-// ---- The batch ----
-
-static void add_inputs(scheduler *self, const sequence *line, int32_t position) {
-    batch *work = &self->step.work;
-    for (int32_t i = 0; i < line->step_rows; i++) {
-        bool stands_in = line->tokens[position + i] < 0;
-        self->inputs[work->row_count + i] = stands_in ? line->inputs[position + i] : NULL;
-        if (stands_in)
-            work->inputs = self->inputs;
-        self->geometry[work->row_count + i] = sequence_geometry(line, position + i);
-    }
-    if (line->geometry)
-        work->geometry = self->geometry;
+int32_t scheduler_draft_room(const scheduler *self) {
+    return self->spare_outputs;
 }
 
 void scheduler_build(scheduler *self) {
-    batch *work = &self->step.work;
-    *work = (batch){
-        .tokens = self->tokens,
-        .spans = self->spans,
-        .output_rows = self->output_rows,
-        .copies = self->copies.items,
-        .copy_count = self->copies.count,
-    };
-    sequence *line;
-    TAILQ_FOREACH (line, &self->running, link) {
-        if (line->step_rows == 0)
-            continue;
-        int32_t position = line->table.length - line->step_rows;
-        memcpy(self->tokens + work->row_count, line->tokens + position,
-               line->step_rows * sizeof *line->tokens);
-        add_inputs(self, line, position);
-        self->step.members[work->span_count] = line;
-        self->spans[work->span_count++] = (batch_span){
-            .first_row = work->row_count,
-            .row_count = line->step_rows,
-            .position = position,
-            .runs = line->table.runs,
-            .run_count = line->table.run_count,
-            .adapter = line->adapter,
-        };
-        work->row_count += line->step_rows;
-        line->computed_rows += line->step_rows;
-        for (int32_t back = line->draft_count + 1; rows_left(line) <= 0 && back > 0; back--) {
-            self->step.outputs[work->output_count] = line;
-            self->output_rows[work->output_count++] = work->row_count - back;
-        }
-    }
+    batcher_build(self->batches, &self->running, &self->copies, &self->step);
 }

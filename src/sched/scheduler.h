@@ -41,7 +41,7 @@ typedef struct scheduler_step {
 } scheduler_step;
 
 // The pool must be empty, outlive the scheduler, and be able to hold any one sequence: for one that
-// slides, that is cache_most_pages.
+// slides, that is cache_most_pages. It also takes cache_most_window_pages and two states, if any.
 scheduler *scheduler_new(const scheduler_config *config, cache *pool);
 void scheduler_free(scheduler *self);
 
@@ -63,12 +63,14 @@ void scheduler_share(scheduler *self, const sequence *line);
 bool scheduler_has_work(const scheduler *self);
 int32_t scheduler_running_count(const scheduler *self);
 int32_t scheduler_waiting_count(const scheduler *self);
-// It has no rows only if every running sequence is parked, unready or awaits tokens. Valid until
+// It has no rows only if every running sequence is parked, unready or awaits tokens, or waits for such a one. Valid until
 // the next call.
 const scheduler_step *scheduler_plan(scheduler *self, prefill_pace pace);
 // Has the planned step also compute a guess at what comes next in one of its decoding sequences.
 // False if there is no room to spare. A step has at most max_running outputs.
 bool scheduler_add_draft(scheduler *self, sequence *line, int32_t token);
+// The most drafts that the planned step can still take.
+int32_t scheduler_draft_room(const scheduler *self);
 void scheduler_build(scheduler *self);
 // The running or parked sequence that was admitted first, or NULL.
 sequence *scheduler_oldest(const scheduler *self);

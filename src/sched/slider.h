@@ -3,7 +3,7 @@
 //
 // What a shifted sequence holds cannot be computed again, so it is never pre-empted. It is first
 // pinned: all the pages that it can come to need are counted against the pool, which so has room
-// for every pinned sequence at once.
+// for every pinned sequence at once. Where tokens cannot be moved, they are computed again instead.
 #pragma once
 
 #include "sched/sequence.h"
@@ -17,7 +17,8 @@ void slider_free(slider *self);
 bool slider_prepare(slider *self, sequence *line);
 // Extends a new sequence's table with moved tokens, where it allows that and they are worth it.
 void slider_move(slider *self, sequence *line);
-// Makes room in a prepared sequence that is full, and computed to its end.
+// Makes room in a prepared sequence that is full, and computed to its end. If its tokens cannot be
+// moved, it is left with an empty table.
 void slider_cut(slider *self, sequence *line);
 
 // Lets later sequences move what this one has computed so far.
