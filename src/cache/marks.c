@@ -19,6 +19,10 @@ bool marks_add(mark_list *marks, int32_t position) {
     return true;
 }
 
+void marks_remove_first(mark_list *marks) {
+    memmove(marks->positions, marks->positions + 1, --marks->count * sizeof *marks->positions);
+}
+
 int32_t marks_next(const mark_list *marks, int32_t position, page_rank least) {
     int32_t place = count_up_to(marks, position);
     int32_t next = place < marks->count ? marks->positions[place] : NO_MARK;

@@ -25,6 +25,7 @@ typedef struct mark_list {
 
 // False if there is no room.
 bool marks_add(mark_list *marks, int32_t position);
+void marks_remove_first(mark_list *marks);
 // The first after this position, of that rank or a higher one; or NO_MARK.
 int32_t marks_next(const mark_list *marks, int32_t position, page_rank least);
 page_rank marks_rank_at(const mark_list *marks, int32_t position);

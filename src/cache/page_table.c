@@ -9,8 +9,8 @@ static void append_range(page_table *out, const page_table *source, int32_t star
         int32_t skipped = MAX(start - position, 0);
         int32_t length = MIN(run->length, end - position) - skipped;
         if (length > 0)
-            out->runs[out->run_count++] =
-                (kv_run){run->page, run->first_slot + skipped, length, run->offset + distance, run->window_page};
+            out->runs[out->run_count++] = (kv_run){run->page, run->first_slot + skipped, length,
+                                                   run->offset + distance, run->window_page};
     }
 }
 

@@ -31,7 +31,8 @@ bool windows_find(const cache *pool, page_table *table) {
         kv_run *run = &table->runs[i];
         if (i < table->runs_behind)
             run->window_page = NO_PAGE;
-        else if (run->window_page == NO_PAGE && (run->window_page = find_page(pool, run)) == NO_PAGE)
+        else if (run->window_page == NO_PAGE &&
+                 (run->window_page = find_page(pool, run)) == NO_PAGE)
             return false;
     }
     return true;

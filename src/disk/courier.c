@@ -14,7 +14,8 @@ struct courier {
     region pages;
     parcel ring[MOST_PARCELS];
     size_t ring_size;
-    size_t collected; // the owner's; like sent and done, it counts from the start
+    size_t collected;   // the owner's; like sent and done, it counts from the start
+    size_t large_until; // the large buffer is out until so many are collected
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -25,7 +26,7 @@ struct courier {
 
 static void carry(const courier *self, parcel *item) {
     shelf *store = self->config.store;
-    size_t size = self->config.page_size;
+    size_t size = item->size;
     if (self->way == COURIER_READS)
         item->found = shelf_get(store, &item->key, item->page, size);
     else if (!shelf_touch(store, &item->key, size, item->used) || item->replace)
@@ -73,7 +74,7 @@ courier *courier_start(courier_way way, const courier_config *config, brisk_erro
     pthread_mutex_init(&self->lock, NULL);
     pthread_cond_init(&self->changed, NULL);
     const char *name = way == COURIER_READS ? "brisk-read" : "brisk-write";
-    if (region_reserve(&self->pages, count * config->page_size, error) &&
+    if (region_reserve(&self->pages, count * config->page_size + config->large_size, error) &&
         thread_start(&self->thread, name, run_courier, self, error))
         return self;
     free_courier(self);
@@ -91,15 +92,20 @@ void courier_stop(courier *self) {
     free_courier(self);
 }
 
-parcel *courier_vacant(courier *self) {
-    if (self->sent - self->collected == self->ring_size)
+parcel *courier_vacant(courier *self, size_t size) {
+    bool large = size > self->config.page_size;
+    if (self->sent - self->collected == self->ring_size ||
+        (large && self->collected < self->large_until))
         return NULL;
     size_t place = self->sent % self->ring_size;
-    self->ring[place] = (parcel){.page = self->pages.data + place * self->config.page_size};
+    size_t offset = (large ? self->ring_size : place) * self->config.page_size;
+    self->ring[place] = (parcel){.page = self->pages.data + offset, .size = size};
     return &self->ring[place];
 }
 
 void courier_send(courier *self) {
+    if (self->ring[self->sent % self->ring_size].size > self->config.page_size)
+        self->large_until = self->sent + 1;
     pthread_mutex_lock(&self->lock);
     self->sent++;
     pthread_cond_signal(&self->changed);

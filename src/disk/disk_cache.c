@@ -6,24 +6,64 @@
 #include "disk/identity.h"
 #include "disk/state.h"
 
-enum { MIN_PARTIAL_TOKENS = 16 }; // fewer are not worth a whole page's room
+enum {
+    MIN_PARTIAL_TOKENS = 16, // fewer are not worth a whole page's room
+    MIN_STOP_TOKENS = 8,     // the same for a stop, beyond the one before
+};
 
 // ---- Chains ----
 
-static bool is_on_disk(const disk_cache *self, const disk_chain *chain, int32_t end) {
-    disk_key key = chain_page_key(chain, end);
-    return shelf_touch(self->store, &key, self->page_size, chain_page_used(chain, end));
+static bool is_on_disk(const disk_cache *self, const disk_chain *chain, piece part) {
+    disk_key key = chain_key(chain, part);
+    return shelf_touch(self->store, &key, self->sizes[part.kind], chain_page_used(chain, part.end));
 }
 
-// Full pages as far as they go, and then the longest partial one.
-static int32_t length_on_disk(const disk_cache *self, const disk_chain *chain) {
-    int32_t full = 0;
-    while (full + KV_PAGE_TOKENS <= chain->length && is_on_disk(self, chain, full + KV_PAGE_TOKENS))
-        full += KV_PAGE_TOKENS;
-    int32_t end = full > 0 ? MIN(full + KV_PAGE_TOKENS - 1, chain->length) : 0;
-    while (end > full && !is_on_disk(self, chain, end))
-        end--;
-    return end;
+static int32_t full_pages_on_disk(const disk_cache *self, const disk_chain *chain) {
+    int32_t end = KV_PAGE_TOKENS;
+    while (end <= chain->length && is_on_disk(self, chain, (piece){PAGE_FULL, end}))
+        end += KV_PAGE_TOKENS;
+    return end - KV_PAGE_TOKENS;
+}
+
+// Without windows or states, a stop is just its partial page.
+static bool stop_is_on_disk(const disk_cache *self, const disk_chain *chain, int32_t stop) {
+    piece part = stop_first_piece(&self->shape, stop);
+    while (part.kind != PAGE_KINDS && is_on_disk(self, chain, part))
+        part = stop_next_piece(&self->shape, stop, part);
+    return part.kind == PAGE_KINDS;
+}
+
+// The last that is within `most` tokens and follows the full pages on disk, or 0.
+static int32_t last_stop_on_disk(const disk_cache *self, const disk_chain *chain, int32_t most) {
+    for (int32_t stop = MIN(chain->saved_length + KV_PAGE_TOKENS - 1, most); stop >= KV_PAGE_TOKENS;
+         stop--)
+        if (stop_is_on_disk(self, chain, stop))
+            return stop;
+    return 0;
+}
+
+static void look_up_pages(const disk_cache *self, disk_chain *chain) {
+    chain->load_length = chain->saved_length = last_stop_on_disk(self, chain, chain->length);
+    int32_t last_start = page_start_of(chain->length);
+    if (last_start > 0 &&
+        chain->length - MAX(last_start, chain->saved_length) >= MIN_PARTIAL_TOKENS)
+        chain->partial_end = chain->length;
+}
+
+// Where the prompt parts from the pages on disk is a mark too.
+static void look_up_stops(const disk_cache *self, disk_chain *chain, mark_list *marks) {
+    chain->load_length = last_stop_on_disk(self, chain, chain->length - 1);
+    if (chain->saved_length >= chain->load_length + KV_PAGE_TOKENS &&
+        chain->saved_length + KV_PAGE_TOKENS <= chain->length)
+        marks_add(marks, chain->saved_length);
+    for (int32_t i = 0, least = KV_PAGE_TOKENS; i < marks->count; i++) {
+        int32_t stop = marks->positions[i];
+        if (stop < least)
+            continue;
+        least = stop + MIN_STOP_TOKENS;
+        if (!stop_is_on_disk(self, chain, stop))
+            marks_add(&chain->stops, stop);
+    }
 }
 
 disk_chain *disk_cache_look_up(const disk_cache *self, sequence *line) {
@@ -31,12 +71,13 @@ disk_chain *disk_cache_look_up(const disk_cache *self, sequence *line) {
     if (!chain)
         return NULL;
     chain->line = line;
-    chain->saved_length = length_on_disk(self, chain);
-    int32_t last_start = page_start_of(line->length);
-    if (last_start > 0 && line->length - MAX(last_start, chain->saved_length) >= MIN_PARTIAL_TOKENS)
-        chain->partial_end = line->length;
+    chain->saved_length = full_pages_on_disk(self, chain);
+    if (has_stops(self))
+        look_up_stops(self, chain, &line->marks);
+    else
+        look_up_pages(self, chain);
     if (!line->recompute)
-        line->awaited_length = MIN(chain->saved_length, line->length - 1);
+        line->awaited_length = MIN(chain->load_length, line->length - 1);
     return chain;
 }
 
@@ -49,7 +90,11 @@ void disk_cache_follow(disk_cache *self, disk_chain *chain) {
 void disk_cache_leave(disk_cache *self, disk_chain *chain) {
     if (self->loading == chain)
         self->loading = NULL;
+    int32_t prompt_length = chain->length;
     chain_extend(chain, chain->line->tokens, chain->line->length);
+    int32_t end = has_stops(self) ? resumable_length(self, chain, chain->length) : 0;
+    if (end >= MAX(prompt_length + MIN_STOP_TOKENS, KV_PAGE_TOKENS))
+        marks_add(&chain->stops, end);
     chain->line = NULL;
     self->left_count++;
 }
@@ -90,7 +135,8 @@ uint64_t disk_cache_bytes_at_start(const disk_cache *self) {
 
 // Before anything is evicted, so that a mistyped size costs nothing.
 static bool check_cap(const disk_cache *self, brisk_error *error) {
-    uint64_t least = shelf_least_cap(self->page_size);
+    const size_t *sizes = self->sizes;
+    uint64_t least = shelf_least_cap(sizes[PAGE_FULL] + sizes[PAGE_WINDOW] + sizes[PAGE_STATE]);
     return (uint64_t)self->cap >= least ||
            error_field(error, "cache_dir_bytes",
                        "a cache directory of %" PRId64 " bytes has no room for this model's "
@@ -103,7 +149,8 @@ bool disk_cache_start(disk_cache *self, const disk_cache_setup *setup, brisk_err
     if (!setup->device->class->estimate(setup->forward, setup->config, &memory, error))
         return false;
     self->setup = *setup;
-    self->page_size = memory.page[PAGE_FULL];
+    self->shape = *cache_shape_of(setup->pool);
+    memcpy(self->sizes, memory.page, sizeof self->sizes);
     if (!check_cap(self, error))
         return false;
     self->bytes_at_start = shelf_trim(self->store);
@@ -112,7 +159,10 @@ bool disk_cache_start(disk_cache *self, const disk_cache_setup *setup, brisk_err
     if (setup->tower)
         identity_add_plan(&self->identity, self->store, setup->tower_files, setup->tower,
                           setup->tower_device);
-    courier_config config = {self->store, self->page_size, setup->wake, setup->user};
+    // Which layers a full page has depends on whether there are window pages.
+    self->identity = disk_key_after(&self->identity, self->sizes, sizeof self->sizes);
+    courier_config config = {self->store, MAX(self->sizes[PAGE_FULL], self->sizes[PAGE_WINDOW]),
+                             self->sizes[PAGE_STATE], setup->wake, setup->user};
     self->runs = calloc(setup->config->kv_pages, sizeof *self->runs);
     return (self->runs || error_no_memory(error)) &&
            (self->reader = courier_start(COURIER_READS, &config, error)) &&

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "engine/draft_states.h"
 
 enum {
     PASS_ROWS = 128,    // bounds how long catching up holds a step back
@@ -23,7 +24,10 @@ struct draft_model {
     int32_t vocabulary_size;
     page_note *notes;
     draft_speed speed;
+    bool recurs;
+    draft_states states;
     int32_t tokens[PASS_ROWS];
+    int32_t row_states[PASS_ROWS];
     int32_t output_rows[PASS_ROWS];
     batch_span spans[PASS_ROWS];
 };
@@ -58,6 +62,14 @@ bool draft_model_suits(const model *small, const model *large, brisk_error *erro
     return true;
 }
 
+// It catches up from any position, so its layers with a window keep all their keys.
+backend_config draft_model_config(const plan *small, const backend_config *large) {
+    backend_config config = *large;
+    config.cpu_layers = config.cpu_expert_layers = config.window_pages = 0;
+    config.states = small->state_layers > 0 ? DRAFT_STATES : 0;
+    return config;
+}
+
 draft_model *draft_model_open(const backend_class *class, const model *small, backend_config config,
                               const cache *pool, brisk_error *error) {
     draft_model *self = calloc(1, sizeof *self);
@@ -68,7 +80,8 @@ draft_model *draft_model_open(const backend_class *class, const model *small, ba
     }
     self->pool = pool;
     self->vocabulary_size = small->forward.vocabulary_size;
-    config.cpu_layers = 0;
+    self->recurs = small->forward.state_layers > 0;
+    config = draft_model_config(&small->forward, &config);
     self->device = class->open(&small->forward, &config, error);
     if (self->device)
         return self;
@@ -102,7 +115,8 @@ static int32_t *noted_tokens(draft_model *self, const kv_run *run) {
     return note->tokens + run->first_slot;
 }
 
-int32_t draft_model_lag(draft_model *self, const sequence *line) {
+// Where it can go on from, and with which state.
+static int32_t resume_point(draft_model *self, const sequence *line, int32_t *state) {
     int32_t known = 0;
     for (const kv_run *run = line->table.runs; known < line->table.length; run++) {
         const int32_t *noted = noted_tokens(self, run);
@@ -115,21 +129,42 @@ int32_t draft_model_lag(draft_model *self, const sequence *line) {
         if (same < run->length)
             break;
     }
-    return MAX(line->table.length - known, 1);
+    known = MIN(known, line->table.length - 1);
+    *state = self->recurs ? draft_states_find(&self->states, line, known, &known) : NO_PAGE;
+    return known;
+}
+
+int32_t draft_model_lag(draft_model *self, const sequence *line) {
+    int32_t state;
+    return line->table.length - resume_point(self, line, &state);
 }
 
 // It cannot see images, or tokens that only the large model has.
-static void add_span(draft_model *self, const sequence *line, int32_t position, int32_t count,
-                     batch *work) {
-    self->spans[work->span_count++] =
-        (batch_span){work->row_count, count, position, line->table.runs, line->table.run_count};
+static void add_rows(draft_model *self, const sequence *line, const batch_span *span,
+                     int32_t state) {
     const kv_run *run = line->table.runs;
-    for (int32_t i = 0, index = position; i < count; i++, index++) {
+    for (int32_t i = 0, index = span->position; i < span->row_count; i++, index++) {
         for (; index >= run->length; run++)
             index -= run->length;
-        int32_t token = noted_tokens(self, run)[index] = line->tokens[position + i];
-        self->tokens[work->row_count++] = token >= 0 && token < self->vocabulary_size ? token : 0;
+        int32_t token = noted_tokens(self, run)[index] = line->tokens[span->position + i];
+        self->tokens[span->first_row + i] = token >= 0 && token < self->vocabulary_size ? token : 0;
+        self->row_states[span->first_row + i] = state;
     }
+}
+
+// Returns whether the span, of at most `room` rows, reaches the end of the sequence's table.
+static bool add_span(draft_model *self, const sequence *line, int32_t room, batch *work) {
+    int32_t from, position = resume_point(self, line, &from);
+    int32_t end = MIN(line->table.length, position + room);
+    int32_t state = self->recurs ? draft_states_advance(&self->states, line, from, end) : 0;
+    if (state == NO_PAGE)
+        return false;
+    batch_span *span = &self->spans[work->span_count++];
+    *span = (batch_span){work->row_count,  end - position,        position,
+                         line->table.runs, line->table.run_count, from == NO_PAGE ? state : from};
+    add_rows(self, line, span, state);
+    work->row_count += span->row_count;
+    return end == line->table.length;
 }
 
 static void note_speed(draft_speed *speed, const batch *work, double seconds) {
@@ -142,15 +177,15 @@ static void note_speed(draft_speed *speed, const batch *work, double seconds) {
 bool draft_model_run(draft_model *self, sequence *const *lines, int32_t count, float **logits,
                      brisk_error *error) {
     batch work = {.tokens = self->tokens, .spans = self->spans, .output_rows = self->output_rows};
+    work.states = self->recurs ? self->row_states : NULL;
     bool ready[PASS_ROWS];
+    draft_states_next_pass(&self->states);
     for (int32_t i = 0; i < count; i++) {
-        int32_t lag = draft_model_lag(self, lines[i]);
-        int32_t rows = MIN(lag, PASS_ROWS - work.row_count - (count - 1 - i));
-        add_span(self, lines[i], lines[i]->table.length - lag, rows, &work);
-        ready[i] = rows == lag;
+        ready[i] = add_span(self, lines[i], PASS_ROWS - work.row_count - (count - 1 - i), &work);
         if (ready[i])
             self->output_rows[work.output_count++] = work.row_count - 1;
     }
+    draft_states_next_pass(&self->states);
     const backend_class *class = self->device->class;
     double started = clock_seconds();
     float *all =

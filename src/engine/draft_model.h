@@ -1,7 +1,8 @@
 // A small model that guesses the large one's next tokens. The step thread owns it.
 //
 // It has KV pages of its own under the large model's page numbers, so it shares prefixes, slides
-// and evicts with no bookkeeping. It fills them only when it is asked to draft.
+// and evicts with no bookkeeping. It fills them only when it is asked to draft. Any recurrent
+// states are its own affair.
 #pragma once
 
 #include "models/model.h"
@@ -13,6 +14,7 @@ typedef struct draft_model draft_model;
 // Whether the two have the same tokens.
 bool draft_model_suits(const model *small, const model *large, brisk_error *error);
 
+backend_config draft_model_config(const plan *small, const backend_config *large);
 // config is the large model's.
 draft_model *draft_model_open(const backend_class *class, const model *small, backend_config config,
                               const cache *pool, brisk_error *error);

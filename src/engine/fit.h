@@ -1,4 +1,4 @@
-// Fitting a model, its context and its KV pool into memory, before anything is allocated.
+// Fitting a model, its context and its pools of pages into memory, before anything is allocated.
 #pragma once
 
 #include "plan/backend.h"
@@ -22,9 +22,13 @@ typedef struct fit_result {
     double gpu_shortfall;    // bytes more that would hold every layer, if any do not fit
 } fit_result;
 
-// Sets config's context_tokens, kv_pages and compact, and for a GPU its cpu_layers and max_rows.
+// Sets config's context_tokens, pages and compact, and for a GPU its max_rows and what stays on the
+// CPU.
 bool fit_memory(const fit_request *request, backend_config *config, fit_result *result,
                 brisk_error *error);
+
+// Of all the pages of every kind, in the host's memory or the GPU's.
+double fit_pool_bytes(const backend_config *config, const backend_memory *memory, bool on_gpu);
 
 typedef struct size_text {
     char text[24];

@@ -57,6 +57,7 @@ static bool choice_init(choice *out, generation *parent, int32_t context) {
         return false;
     out->line.owner = out;
     out->line.slide = start->slide;
+    out->line.marks = start->marks;
     out->line.recompute = request->given.recompute;
     out->line.inputs = request->pictures.inputs;
     out->line.geometry = request->pictures.geometry;
@@ -64,6 +65,7 @@ static bool choice_init(choice *out, generation *parent, int32_t context) {
     out->line.adapter = request->adapter;
     out->line.unready_length = request->pictures.token_count > 0 ? length : 0;
     out->line.table.root = request->cache_root;
+    out->line.table.fixed = out->line.geometry && out->line.geometry[length].shifts[0] != 0;
     return true;
 }
 
@@ -170,8 +172,8 @@ void generation_note_step(const sequence *line, double started, double seconds) 
 picture *generation_missing_picture(sequence *line) {
     const prompt_pictures *pictures = &generation_of(line)->request.pictures;
     // Those that the cache has supplied count too: a pre-emption may take them away again.
-    line->unready_length = prompt_pictures_unencoded_end(pictures);
-    return prompt_pictures_missing(pictures, line->table.length);
+    line->unready_length = sequence_slid_position(line, prompt_pictures_unencoded_end(pictures));
+    return prompt_pictures_missing(pictures, sequence_first_position(line, line->table.length));
 }
 
 void generation_note_encoding(const sequence *line, double started, double seconds,
@@ -352,6 +354,7 @@ void generation_end(generation *self, scheduler *queue, const brisk_error *failu
     for (int32_t i = 0; i < self->choice_count; i++) {
         scheduler_remove(queue, &self->choices[i].line);
         self->usage.shifted_tokens += self->choices[i].line.shifted_tokens;
+        self->usage.recomputed_tokens += self->choices[i].line.recomputed_rows;
     }
     if (self->prompt_done)
         self->usage.generation_seconds = clock_seconds() - self->phase_start;

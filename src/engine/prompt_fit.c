@@ -1,15 +1,18 @@
 // A prompt that leaves too little room for its reply is cut to one slide short of the context. A
 // reply that slides leaves at least that much in the cache, so a prompt that includes it is found.
+// Where tokens cannot be moved, every new cut costs the whole prompt, so cuts are large and few.
 #include "engine/prompt_fit.h"
 
 #include <stdlib.h>
 
+#include "engine/prompt_marks.h"
 #include "text/chat_turns.h"
 
 enum {
     MIN_SLIDING_TOKENS = 16, // of context beyond the kept start; with less, nothing slides
     DISCARD_SHARE = 4,       // a slide frees 1 in this many of those tokens
     MAX_DISCARD = 1024,
+    UNMOVED_SHARE = 2, // the same where the rest must then be computed again
     DEFAULT_MIN_MOVED = 16,
     SLIDING_CONTEXTS = 4, // the default budget of a reply
 };
@@ -50,13 +53,6 @@ static bool encode_whole(const fitting *job) {
     return true;
 }
 
-static size_t common_start(const token_list *a, const token_list *b) {
-    size_t count = 0;
-    while (count < MIN(a->count, b->count) && a->ids[count] == b->ids[count])
-        count++;
-    return count;
-}
-
 static size_t common_end(const token_list *a, const token_list *b) {
     size_t count = 0;
     while (count < MIN(a->count, b->count) &&
@@ -65,7 +61,25 @@ static size_t common_end(const token_list *a, const token_list *b) {
     return count;
 }
 
+static void find_marks(const fitting *job, const brisk_chat *chat) {
+    const plan *forward = &job->loaded->forward;
+    chat_encoder encoder = {job->loaded, job->pictures, job->reuse};
+    bool needed =
+        forward->state_layers > 0 || (forward->window > 0 && forward->window < job->context);
+    if (needed && job->out->tokens.count <= (size_t)job->context)
+        job->out->marks = prompt_marks_find(&encoder, chat, &job->out->tokens);
+}
+
 // ---- Sliding ----
+
+// With RoPE on several axes, an image shifts the positions of all that follows it.
+static bool tokens_can_move(const fitting *job) {
+    const plan *forward = &job->loaded->forward;
+    for (int i = 0; job->pictures->count > 0 && i < forward->op_count; i++)
+        if (forward->ops[i].kind == OP_ATTEND && forward->ops[i].attend.rotation.axes)
+            return false;
+    return forward->state_layers == 0;
+}
 
 // Leaves the rule's discard at 0 if `keep` leaves too little to slide.
 static void set_slide(const fitting *job, size_t keep) {
@@ -77,6 +91,7 @@ static void set_slide(const fitting *job, size_t keep) {
     job->out->slide.keep = (int32_t)keep;
     job->out->slide.discard =
         asked > 0 ? MIN(asked, sliding - 1) : MIN(sliding / DISCARD_SHARE, MAX_DISCARD);
+    job->out->slide.discard_unmoved = asked > 0 ? 0 : sliding / UNMOVED_SHARE;
 }
 
 // The most tokens that the prompt should have.
@@ -85,7 +100,14 @@ static size_t target_length(const fitting *job) {
     int32_t room = MAX(MIN(slide.discard, (job->context - slide.keep) / 2), 1);
     int32_t wanted = job->given->max_tokens < 0 ? room : MIN(job->given->max_tokens, room);
     bool fits = job->whole_count + wanted <= (size_t)job->context;
-    return fits ? job->whole_count : (size_t)(job->context - room);
+    if (fits)
+        return job->whole_count;
+    size_t target = (size_t)(job->context - room);
+    if (tokens_can_move(job))
+        return target;
+    // A growing conversation so loses the same tokens until it has grown by a whole stride.
+    size_t stride = MAX((target - MIN((size_t)slide.keep, target)) / UNMOVED_SHARE, 1);
+    return job->whole_count - ROUND_UP(job->whole_count - target, stride);
 }
 
 // An exact count is followed where it makes the prompt fit.
@@ -142,6 +164,7 @@ static bool drop_turns(const fitting *job, chat_turns *turns, token_list *scratc
     job->out->after_drop = (int32_t)(scratch->count - common_end(scratch, &whole));
     job->out->tokens = *scratch;
     *scratch = whole;
+    find_marks(job, left);
     return true;
 }
 
@@ -152,7 +175,7 @@ static bool slide_chat(const fitting *job) {
     bool done = chat_turns_init(&turns, job->given->chat, job->error) &&
                 encode_chat(job, chat_turns_opening(&turns), &scratch);
     if (done)
-        set_slide(job, common_start(&scratch, &job->out->tokens));
+        set_slide(job, tokens_common_start(&scratch, &job->out->tokens));
     if (done && target_length(job) < job->whole_count && turns.cut_count > 0)
         done = drop_turns(job, &turns, &scratch);
     free(scratch.ids);
@@ -224,6 +247,8 @@ bool prompt_fit(const model *loaded, int32_t context, const brisk_request *given
         return false;
     if (out->tokens.count + (given->max_tokens != 0) > (size_t)context)
         return refuse_overflow(&job, field, slides);
+    if (out->dropped_messages == 0)
+        find_marks(&job, given->chat);
     out->dropped_tokens = (int32_t)(job.whole_count - out->tokens.count);
     out->slide.min_moved = given->min_moved_tokens;
     if (slides && given->min_moved_tokens == 0 && !opens_a_chat(given))

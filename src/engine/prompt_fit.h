@@ -9,6 +9,7 @@ typedef struct fitted_prompt {
     token_list tokens;
     int32_t token_limit; // for each choice
     slide_rule slide;
+    mark_list marks;
     int32_t dropped_tokens;
     int32_t dropped_messages;
     int32_t after_drop; // the first position from which the tokens are the end of the whole prompt

@@ -27,14 +27,14 @@ static void report_split(const startup_report *report) {
                       ((on_cpu + on_gpu) / gpu_rate);
     log_warning("%d of %d layers stay on the CPU, %s; it reads their %s for each token, so expect "
                 "decoding to take about %.1f times as long as on the GPU alone",
-                report->config->cpu_layers, report->loaded->forward.kv_layers, cause,
+                report->config->cpu_layers, report->loaded->forward.layers, cause,
                 format_size(on_cpu).text, slowdown);
 }
 
 static void report_gpu(const startup_report *report) {
     const cuda_device *gpu = &report->config->gpu;
     const backend_memory *memory = &report->fit.memory;
-    int32_t layers = report->loaded->forward.kv_layers, pages = report->config->kv_pages;
+    int32_t layers = report->loaded->forward.layers, pages = report->config->kv_pages;
     log_info("device: GPU, %s, for %d of %d layers, with %s kernels (%s)", gpu->name,
              layers - report->config->cpu_layers, layers, report->info->kernels,
              report->kernels_reason);
@@ -43,10 +43,15 @@ static void report_gpu(const startup_report *report) {
     log_info("GPU memory: %s of weights, %s of scratch and %s of KV cache (%d tokens), of %s free",
              format_size((double)memory->gpu_weights).text,
              format_size((double)memory->gpu_scratch).text,
-             format_size((double)memory->gpu_page[PAGE_FULL] * pages).text, pages * KV_PAGE_TOKENS,
+             format_size(fit_pool_bytes(report->config, memory, true)).text, pages * KV_PAGE_TOKENS,
              format_size((double)gpu->free_memory).text);
     if (report->config->cpu_layers > 0)
         report_split(report);
+    if (report->config->cpu_expert_layers > report->config->cpu_layers)
+        log_warning("the experts of %d of %d layers stay on the CPU, since the GPU's memory is %s "
+                    "short",
+                    report->config->cpu_expert_layers, layers,
+                    format_size(report->fit.gpu_shortfall).text);
 }
 
 static void report_device(const startup_report *report) {
@@ -92,12 +97,11 @@ static void report_context(const startup_report *report) {
 static void report_memory(const startup_report *report) {
     const backend_memory *memory = &report->fit.memory;
     int32_t pages = report->config->kv_pages;
-    log_info(
-        "memory: %s of weights, %s of scratch, and a KV cache that grows with use to %s "
-        "(%d tokens), of %s available",
-        format_size((double)memory->weights).text, format_size((double)memory->scratch).text,
-        format_size((double)(memory->page[PAGE_FULL] - memory->gpu_page[PAGE_FULL]) * pages).text,
-        pages * KV_PAGE_TOKENS, format_size((double)report->available_memory).text);
+    log_info("memory: %s of weights, %s of scratch, and a KV cache that grows with use to %s "
+             "(%d tokens), of %s available",
+             format_size((double)memory->weights).text, format_size((double)memory->scratch).text,
+             format_size(fit_pool_bytes(report->config, memory, false)).text,
+             pages * KV_PAGE_TOKENS, format_size((double)report->available_memory).text);
     if (report->fit.forgone_widening > 0)
         log_info("memory: weights stay compact, which is slower, since %s more cannot be spared",
                  format_size((double)report->fit.forgone_widening).text);
@@ -107,6 +111,19 @@ static void report_memory(const startup_report *report) {
     if (report->fit.tight)
         log_warning("the model takes nearly all available memory, so the system may swap or stop "
                     "it; use a smaller context, model or quantisation");
+}
+
+static void report_layer_kinds(const startup_report *report) {
+    const backend_config *config = report->config;
+    const size_t *sizes = report->fit.memory.page;
+    if (config->window_pages > 0)
+        log_info("cache: layers with a window of %d tokens have up to %s of it (%d tokens)",
+                 report->loaded->forward.window,
+                 format_size((double)sizes[PAGE_WINDOW] * config->window_pages).text,
+                 config->window_pages * KV_PAGE_TOKENS);
+    if (config->states > 0)
+        log_info("cache: recurrent layers have up to %d states and checkpoints, of %s each",
+                 config->states, format_size((double)sizes[PAGE_STATE]).text);
 }
 
 static void report_vision(const startup_report *report) {
@@ -132,10 +149,15 @@ static void report_speculation(const startup_report *report) {
 
 static void report_disk(const startup_report *report) {
     double cap = (double)report->options->cache_dir_bytes;
-    log_info(
-        "disk cache: %s holds %s of at most %s (about %.0f tokens)", report->options->cache_dir,
-        format_size((double)disk_cache_bytes_at_start(report->disk)).text, format_size(cap).text,
-        cap / (double)report->fit.memory.page[PAGE_FULL] * KV_PAGE_TOKENS);
+    const size_t *sizes = report->fit.memory.page;
+    size_text held = format_size((double)disk_cache_bytes_at_start(report->disk));
+    if (report->config->window_pages + report->config->states > 0)
+        log_info("disk cache: %s holds %s of at most %s", report->options->cache_dir, held.text,
+                 format_size(cap).text);
+    else
+        log_info("disk cache: %s holds %s of at most %s (about %.0f tokens)",
+                 report->options->cache_dir, held.text, format_size(cap).text,
+                 cap / (double)sizes[PAGE_FULL] * KV_PAGE_TOKENS);
 }
 
 void report_startup(const startup_report *report) {
@@ -144,8 +166,9 @@ void report_startup(const startup_report *report) {
     (on_gpu ? report_gpu : report_device)(report);
     report_threads(report);
     report_context(report);
-    if (!on_gpu || report->config->cpu_layers > 0)
+    if (!on_gpu || report->config->cpu_layers + report->config->cpu_expert_layers > 0)
         report_memory(report);
+    report_layer_kinds(report);
     report_speculation(report);
     if (report->loaded->eyes)
         report_vision(report);

@@ -154,9 +154,10 @@ bool speculator_draft(speculator *self, scheduler *queue, draft_order *orders, i
                       double *model_seconds, brisk_error *error) {
     float price = draft_price_of_row(&self->price, count);
     bool trial = self->idle_steps % STEPS_BETWEEN_TRIALS >= STEPS_BETWEEN_TRIALS - TRIAL_STEPS;
-    int32_t hopeful_count = 0;
+    int32_t hopeful_count = 0, room = scheduler_draft_room(queue);
+    int32_t each = MIN(MAX(room / count, 1), self->max_outputs / count - 1);
     for (draft_order *order = orders; order < orders + count; order++) {
-        order->most = MIN(order->most, self->max_outputs / count - 1);
+        order->most = MIN(order->most, each);
         if (order->most <= 0)
             continue;
         order->state->from_model =

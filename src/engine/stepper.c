@@ -16,7 +16,11 @@ static bool open_host_parts(stepper *self) {
         .max_running = config->max_outputs,
         .min_shared_tokens = MIN_SHARED_TOKENS,
     };
-    self->pool = cache_new(config->kv_pages, KV_PAGE_TOKENS);
+    cache_shape shape = {{{config->kv_pages, config->window_pages, config->states}},
+                         KV_PAGE_TOKENS,
+                         self->setup->loaded->forward.window,
+                         config->max_rows};
+    self->pool = cache_new_shaped(&shape);
     self->tools.queue = self->pool ? scheduler_new(&limits, self->pool) : NULL;
     self->tools.picker = sampler_new(self->setup->loaded->forward.vocabulary_size);
     self->tools.masked_logits = calloc(self->setup->loaded->forward.vocabulary_size, sizeof(float));

@@ -54,8 +54,10 @@ static void add_inputs(batcher *self, const sequence *line, const batch_span *sp
     for (int32_t i = 0; i < span->row_count; i++) {
         int32_t row = span->first_row + i, position = span->position + i;
         bool stands_in = (self->tokens[row] = line->tokens[position]) < 0;
-        self->inputs[row] = stands_in ? line->inputs[sequence_first_position(line, position)] : NULL;
-        self->geometry[row] = line->geometry ? sequence_geometry(line, position) : (row_geometry){0};
+        self->inputs[row] =
+            stands_in ? line->inputs[sequence_first_position(line, position)] : NULL;
+        self->geometry[row] =
+            line->geometry ? sequence_geometry(line, position) : (row_geometry){0};
         if (stands_in)
             work->inputs = self->inputs;
     }
@@ -66,7 +68,8 @@ static void add_inputs(batcher *self, const sequence *line, const batch_span *sp
 static void add_states(batcher *self, const page_table *table, batch_span *span, batch *work) {
     span->state = cache_state_at(self->pool, table, span->position);
     for (int32_t i = 0; i < span->row_count; i++)
-        self->states[span->first_row + i] = cache_state_at(self->pool, table, span->position + i + 1);
+        self->states[span->first_row + i] =
+            cache_state_at(self->pool, table, span->position + i + 1);
     if (span->state != table->state)
         work->states = self->states;
 }

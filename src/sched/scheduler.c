@@ -305,7 +305,7 @@ static int32_t give_rows(scheduler *self, sequence *line, int32_t most) {
 static bool others_compute_next(const scheduler *self, const sequence *line) {
     int32_t goal = line->table.length + self->config.min_shared_tokens;
     return !line->recompute && line->step_rows == 0 && goal < line->length &&
- !cache_needs_marks(self->pool) &&
+           !cache_needs_marks(self->pool) &&
            cache_match(self->pool, &line->table, line->tokens, goal) == goal;
 }
 

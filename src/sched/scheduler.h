@@ -63,8 +63,8 @@ void scheduler_share(scheduler *self, const sequence *line);
 bool scheduler_has_work(const scheduler *self);
 int32_t scheduler_running_count(const scheduler *self);
 int32_t scheduler_waiting_count(const scheduler *self);
-// It has no rows only if every running sequence is parked, unready or awaits tokens, or waits for such a one. Valid until
-// the next call.
+// It has no rows only if every running sequence is parked, unready or awaits tokens, or waits for
+// such a one. Valid until the next call.
 const scheduler_step *scheduler_plan(scheduler *self, prefill_pace pace);
 // Has the planned step also compute a guess at what comes next in one of its decoding sequences.
 // False if there is no room to spare. A step has at most max_running outputs.

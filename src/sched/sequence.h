@@ -14,9 +14,9 @@ typedef enum sequence_state {
 
 // The approximations that a sequence allows. All zero for none.
 typedef struct slide_rule {
-    int32_t keep;      // when it is full, `discard` tokens go from after the first `keep`
-    int32_t discard;   // fewer than there are
-    int32_t min_moved; // the least that moving cached tokens must save
+    int32_t keep;            // when it is full, `discard` tokens go from after the first `keep`
+    int32_t discard;         // fewer than there are
+    int32_t min_moved;       // the least that moving cached tokens must save
     int32_t discard_unmoved; // if more, what goes when those that stay have to be computed again
 } slide_rule;
 
@@ -28,7 +28,7 @@ typedef struct sequence {
     // Set, with table.root, before it is first added.
     slide_rule slide;
     mark_list marks; // the scheduler adds its own
-    bool recompute; // takes nothing from the cache until a token is appended
+    bool recompute;  // takes nothing from the cache until a token is appended
     // It gets no rows until the cache has supplied this many tokens, or its owner sets this to 0.
     int32_t awaited_length;
     // What its tokens below -1 stand for, by their positions before it slid; or NULL.
@@ -40,9 +40,9 @@ typedef struct sequence {
     // It gets no rows while it would have to compute any before this, whose inputs are not ready.
     int32_t unready_length;
 
-    int64_t computed_rows;  // over its life, leaving out what the cache supplied
-    int32_t moved_tokens;   // that the cache supplied beyond an exact prefix
-    int32_t shifted_tokens; // that it has lost to its own slides
+    int64_t computed_rows;   // over its life, leaving out what the cache supplied
+    int32_t moved_tokens;    // that the cache supplied beyond an exact prefix
+    int32_t shifted_tokens;  // that it has lost to its own slides
     int64_t recomputed_rows; // because a cut could not move them
 
     // The scheduler's own.

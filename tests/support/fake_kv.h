@@ -1,8 +1,14 @@
 // A stand-in for a model's arithmetic. Each row hashes everything that it reads through its page
-// table, so one wrong page, slot or copy changes every result after it.
+// table, so one wrong page, slot or copy changes every result after it. Window pages and
+// states get the same values, and a step fails if it reads any others from them.
 #pragma once
 
-#include "plan/batch.h"
+#include "cache/cache.h"
+
+typedef struct fake_cell {
+    uint64_t value;
+    int64_t written_in; // a step; 0 if never
+} fake_cell;
 
 typedef struct fake_kv {
     int32_t page_count;
@@ -10,9 +16,13 @@ typedef struct fake_kv {
     uint64_t *slots;
     int64_t *written_in; // the step that last wrote each slot
     int64_t step;
+    cache_shape shape;
+    fake_cell *window_slots;
+    fake_cell *states;
 } fake_kv;
 
 void fake_kv_init(fake_kv *kv, int32_t page_count, int32_t page_tokens);
+void fake_kv_init_shaped(fake_kv *kv, const cache_shape *shape);
 void fake_kv_free(fake_kv *kv);
 
 // Gives one hash for each output row. False if the batch breaks a rule of plan/batch.h.

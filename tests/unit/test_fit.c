@@ -6,24 +6,30 @@
 #define GIB (1ULL << 30)
 enum { TRAINED = 131072 };
 
-static bool estimate(const plan *forward, const backend_config *config, backend_memory *memory,
+static bool estimate(const plan *layers, const backend_config *config, backend_memory *memory,
                      brisk_error *error) {
-    (void)forward;
     (void)error;
     *memory = (backend_memory){.widening = config->compact ? 0 : GIB};
     memory->weights = 4 * GIB + memory->widening;
     memory->scratch = (size_t)config->context_tokens * 1024;
     memory->page[PAGE_FULL] = 16 * GIB / (TRAINED / KV_PAGE_TOKENS);
+    if (config->window_pages > 0) { // which all layers have
+        memory->page[PAGE_WINDOW] = memory->page[PAGE_FULL];
+        memory->page[PAGE_FULL] = 0;
+    }
+    memory->page[PAGE_STATE] = layers->state_layers * (GIB / 256);
     return true;
 }
 
-static backend_config config;
+static plan forward;
+static backend_config config = {.max_rows = 512, .max_outputs = 64};
 static fit_result result;
 static brisk_error failure;
 
 static bool fit(double available_gib, int32_t asked_context) {
     static const backend_class class = {.estimate = estimate};
     fit_request request = {.class = &class,
+                           .model = &forward,
                            .trained_context = TRAINED,
                            .asked_context = asked_context,
                            .available = (uint64_t)(available_gib * GIB)};
@@ -31,7 +37,7 @@ static bool fit(double available_gib, int32_t asked_context) {
         return false;
     assert_true(config.kv_pages * KV_PAGE_TOKENS >= config.context_tokens);
     assert_true(result.memory.weights + result.memory.scratch +
-                    result.memory.page[PAGE_FULL] * config.kv_pages <=
+                    fit_pool_bytes(&config, &result.memory, false) <=
                 request.available);
     return true;
 }
@@ -72,11 +78,34 @@ static void what_cannot_fit_is_refused_with_the_sizes(void **state) {
     assert_contains(failure.message, "3.0 GiB is available");
 }
 
+static void windows_take_memory_for_themselves_and_not_for_the_context(void **state) {
+    (void)state;
+    forward = (plan){.window = 4096};
+    assert_true(fit(10, 0));
+    assert_int_equal(config.context_tokens, TRAINED);
+    assert_in_range(config.window_pages * KV_PAGE_TOKENS, 4096 + 512, TRAINED / 4);
+    assert_true(fit(10, 4500));
+    assert_int_equal(config.window_pages, 0);
+}
+
+static void states_share_the_budget_with_keys(void **state) {
+    (void)state;
+    forward = (plan){.state_layers = 32};
+    assert_true(fit(10, 0));
+    assert_int_equal(config.states, 6);
+    assert_true(config.compact);
+    assert_int_equal(config.context_tokens, 34496); // in 9 - 4 - 0.75 GiB
+    assert_true(fit(64, 8192));
+    assert_in_range(config.states, 100, 110);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ample_memory_gives_the_trained_context_and_widens),
         cmocka_unit_test(less_memory_shortens_the_context_and_then_stays_compact),
         cmocka_unit_test(what_cannot_fit_is_refused_with_the_sizes),
+        cmocka_unit_test(windows_take_memory_for_themselves_and_not_for_the_context),
+        cmocka_unit_test(states_share_the_budget_with_keys),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

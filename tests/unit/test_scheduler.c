@@ -21,18 +21,26 @@ typedef struct world {
 
 static world the_world;
 
-static world *world_open(int32_t page_count, int32_t page_tokens, scheduler_config config) {
+static world *world_shaped(cache_shape shape, scheduler_config config) {
     world *self = &the_world;
-    *self = (world){.config = config, .pool = cache_new(page_count, page_tokens), .alphabet = 1000};
+    shape.max_rows = config.max_rows;
+    *self = (world){.config = config, .pool = cache_new_shaped(&shape), .alphabet = 1000};
     self->pace = (prefill_pace){{.least = BUSY_ROWS}, {.least = config.max_rows}};
     self->queue = scheduler_new(&config, self->pool);
-    fake_kv_init(&self->kv, page_count, page_tokens);
+    fake_kv_init_shaped(&self->kv, &shape);
     return self;
 }
 
+static const scheduler_config usual = {
+    .max_rows = 128, .max_running = MAX_RUNNING, .min_shared_tokens = 4};
+
 static world *world_with_pages(int32_t page_count) {
-    scheduler_config config = {.max_rows = 128, .max_running = MAX_RUNNING, .min_shared_tokens = 4};
-    return world_open(page_count, 16, config);
+    return world_shaped((cache_shape){{{page_count}}, 16}, usual);
+}
+
+static void assert_nothing_is_held(const world *self) {
+    page_counts available = cache_available(self->pool);
+    assert_memory_equal(&available, &self->kv.shape.pages, sizeof available);
 }
 
 static void world_close(world *self) {
@@ -40,7 +48,7 @@ static void world_close(world *self) {
         scheduler_remove(self->queue, &self->lines[i]);
         sequence_free(&self->lines[i]);
     }
-    assert_int_equal(cache_available_pages(self->pool), self->kv.page_count);
+    assert_nothing_is_held(self);
     scheduler_free(self->queue);
     cache_free(self->pool);
     fake_kv_free(&self->kv);
@@ -81,7 +89,7 @@ static void run_step(world *self) {
     uint64_t hashes[MAX_RUNNING];
     assert_in_range(step->work.row_count, 1, self->config.max_rows);
     assert_in_range(step->work.span_count, 1, self->config.max_running);
-    assert_in_range(step->work.copy_count, 0, self->config.max_running);
+    assert_in_range(step->work.copy_count, 0, 2 * self->config.max_running);
     assert_true(fake_kv_run(&self->kv, &step->work, hashes));
     self->last_rows = step->work.row_count;
     const sequence *rejected = NULL;
@@ -240,6 +248,78 @@ static void sequences_that_each_fill_the_pool_all_finish(void **state) {
     world_close(self);
 }
 
+// ---- Windows and states ----
+
+enum { WINDOW = 40 };
+static const cache_shape layer_kinds[] = {
+    {{{1024, 400, 0}}, 16, WINDOW}, {{{1024, 0, 24}}, 16}, {{{1024, 400, 24}}, 16, WINDOW}};
+
+static void the_next_turn_resumes_at_its_mark_after_a_long_reply_with_drafts(void **state) {
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(layer_kinds); i++) {
+        world *self = world_shaped(layer_kinds[i], usual);
+        self->alphabet = 2;
+        self->draft_seed = 1;
+        sequence *first = submit_sharing(self, 297, 300, 1200);
+        marks_add(&first->marks, 297);
+        run_until_idle(self);
+        sequence *second = submit_sharing(self, 297, 330, 1);
+        sequence *third = submit(self, first->tokens, first->length, 1);
+        self->draft_seed = 0;
+        run_until_idle(self);
+        assert_int_equal(second->computed_rows, 33);
+        assert_int_equal(third->computed_rows, 1);
+        world_close(self);
+    }
+}
+
+static void a_parting_with_no_mark_costs_once(void **state) {
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(layer_kinds); i++) {
+        world *self = world_shaped(layer_kinds[i], usual);
+        const int32_t expected[] = {2000, 2000 - 512, 1300};
+        for (size_t turn = 0; turn < COUNT_OF(expected); turn++) {
+            sequence *line = submit_sharing(self, 700, 2000, 1);
+            line->marks.spacing = 512;
+            run_until_idle(self);
+            assert_int_equal(line->computed_rows, expected[turn]);
+        }
+        world_close(self);
+    }
+}
+
+static void followers_wait_for_a_leader_and_outlive_it(void **state) {
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(layer_kinds); i++) {
+        world *self = world_shaped(layer_kinds[i], usual);
+        for (int32_t line = 0; line < 8; line++)
+            submit_sharing(self, 1001, 1040 - line, 1);
+        run_step(self);
+        scheduler_remove(self->queue, &self->lines[0]);
+        run_until_idle(self);
+        int64_t rows = self->lines[0].computed_rows;
+        for (int32_t line = 1; line < 8; line++)
+            rows += self->lines[line].computed_rows - (39 - line);
+        assert_int_equal(rows, 1001);
+        world_close(self);
+    }
+}
+
+static void a_long_prompt_touches_memory_for_a_few_windows(void **state) {
+    (void)state;
+    world *self = world_shaped(layer_kinds[0], usual);
+    submit_sharing(self, 0, 2040, 8);
+    int32_t step_pages = DIV_UP(WINDOW + usual.max_rows, 16) + 1;
+    while (scheduler_has_work(self->queue)) {
+        run_step(self);
+        assert_true(cache_available(self->pool).of[PAGE_WINDOW] >= 400 - step_pages);
+    }
+    assert_int_equal(self->kv.window_slots[3 * step_pages * 16].written_in, 0);
+    world_close(self);
+}
+
+// ---- Simulations ----
+
 // The prompt starts as an earlier sequence does, for a random length.
 static void submit_random(world *self, uint64_t *seed) {
     int32_t room = MIN(self->kv.page_count * self->kv.page_tokens, 100);
@@ -250,15 +330,26 @@ static void submit_random(world *self, uint64_t *seed) {
     for (int32_t i = 0; i < length; i++)
         prompt[i] = i < MIN(shared, earlier->length) ? earlier->tokens[i]
                                                      : test_pick(seed, 0, self->alphabet - 1);
-    submit(self, prompt, length, test_pick(seed, 1, room - length));
+    sequence *line = submit(self, prompt, length, test_pick(seed, 1, room - length));
+    line->marks.spacing = test_pick(seed, 0, 20);
+    for (int32_t left = test_pick(seed, 0, 3); left > 0; left--)
+        marks_add(&line->marks, test_pick(seed, 1, length));
 }
 
-static void simulate(uint64_t seed) {
+static void simulate(uint64_t seed, bool windows, bool states) {
     scheduler_config config = {.max_running = test_pick(&seed, 1, MAX_RUNNING)};
     config.max_rows = config.max_running + test_pick(&seed, 1, 40);
     config.min_shared_tokens = test_pick(&seed, 1, 8);
-    int32_t page_count = test_pick(&seed, 2, 40);
-    world *self = world_open(page_count, test_pick(&seed, 1, 9), config);
+    cache_shape shape = {{{test_pick(&seed, 2, 40)}}, .max_rows = config.max_rows};
+    shape.page_tokens = test_pick(&seed, 1, 9);
+    if (windows) {
+        shape.window = test_pick(&seed, 1, 20);
+        shape.pages.of[PAGE_WINDOW] = // the least that one uncut sequence needs, or a few more
+            cache_most_window_pages(&shape, 100) - CACHE_SPARE_RUNS + test_pick(&seed, 0, 9);
+    }
+    if (states)
+        shape.pages.of[PAGE_STATE] = test_pick(&seed, 2, 24);
+    world *self = world_shaped(shape, config);
     self->pace.busy.least = test_pick(&seed, 1, 16);
     self->draft_seed = seed % 2 * seed;
     self->alphabet = test_pick(&seed, 1, 4);
@@ -272,6 +363,8 @@ static void simulate(uint64_t seed) {
             scheduler_remove(self->queue, line);
         else if (action == 2 && line->state == SEQUENCE_IDLE && !finished(line))
             scheduler_resume(self->queue, line);
+        else if (action == 3 && line->state == SEQUENCE_RUNNING)
+            scheduler_share(self->queue, line);
         else if (scheduler_has_work(self->queue))
             run_step(self);
     }
@@ -281,14 +374,14 @@ static void simulate(uint64_t seed) {
     run_until_idle(self);
     for (int32_t i = 0; i < self->line_count; i++)
         assert_true(!wanted[i] || finished(&self->lines[i]));
-    assert_int_equal(cache_available_pages(self->pool), page_count);
+    assert_nothing_is_held(self);
     world_close(self);
 }
 
 static void random_arrivals_cancels_pauses_and_drafts_change_no_output(void **state) {
     (void)state;
-    for (uint64_t seed = 1; seed <= 1500; seed++)
-        simulate(seed);
+    for (uint64_t seed = 1; seed <= 3000; seed++)
+        simulate(seed, seed % 6 == 3 || seed % 6 == 4, seed % 6 >= 4);
 }
 
 int main(void) {
@@ -302,6 +395,10 @@ int main(void) {
         cmocka_unit_test(a_long_prompt_outlasts_endless_short_ones),
         cmocka_unit_test(a_short_prompt_passes_one_that_waits_for_pages),
         cmocka_unit_test(sequences_that_each_fill_the_pool_all_finish),
+        cmocka_unit_test(the_next_turn_resumes_at_its_mark_after_a_long_reply_with_drafts),
+        cmocka_unit_test(a_parting_with_no_mark_costs_once),
+        cmocka_unit_test(followers_wait_for_a_leader_and_outlive_it),
+        cmocka_unit_test(a_long_prompt_touches_memory_for_a_few_windows),
         cmocka_unit_test(random_arrivals_cancels_pauses_and_drafts_change_no_output),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -12,6 +12,7 @@ typedef struct client {
     uint64_t flat[LONGEST];
     int32_t flat_length;
     bool approximate;
+    bool adopted;
     bool cancelled;
     bool paused;
 } client;
@@ -28,21 +29,29 @@ typedef struct world {
 
 static world the_world;
 
-static world *world_open(int32_t context, int32_t spare_pages, int32_t page_tokens) {
+static world *world_shaped(int32_t context, int32_t spare_pages, cache_shape shape) {
     world *self = &the_world;
-    int32_t page_count = cache_most_pages(context, page_tokens) + spare_pages;
     scheduler_config config = {.max_rows = 48, .max_running = MAX_RUNNING, .min_shared_tokens = 4};
-    self->pool = cache_new(page_count, page_tokens);
+    shape.max_rows = config.max_rows;
+    shape.pages.of[PAGE_FULL] = cache_most_pages(context, shape.page_tokens) + spare_pages;
+    if (shape.window > 0)
+        shape.pages.of[PAGE_WINDOW] = cache_most_window_pages(&shape, context) + spare_pages / 2;
+    self->pool = cache_new_shaped(&shape);
     self->queue = scheduler_new(&config, self->pool);
     self->context = context;
     self->alphabet = 1000;
     self->client_count = 0;
-    fake_kv_init(&self->kv, page_count, page_tokens);
+    fake_kv_init_shaped(&self->kv, &shape);
     return self;
 }
 
+static world *world_open(int32_t context, int32_t spare_pages, int32_t page_tokens) {
+    return world_shaped(context, spare_pages, (cache_shape){.page_tokens = page_tokens});
+}
+
 static void world_close(world *self) {
-    assert_int_equal(cache_available_pages(self->pool), self->kv.page_count);
+    page_counts available = cache_available(self->pool);
+    assert_memory_equal(&available, &self->kv.shape.pages, sizeof available);
     for (int32_t i = 0; i < self->client_count; i++)
         sequence_free(&self->clients[i].line);
     scheduler_free(self->queue);
@@ -74,7 +83,7 @@ static void adopt_moved(const world *self, client *owner, const batch_span *span
         assert_true(fake_kv_entry_has(entry, owner->line.tokens[owner->flat_length]));
         owner->flat[owner->flat_length] = entry;
     }
-    owner->approximate = true;
+    owner->approximate = owner->adopted = true;
 }
 
 static uint64_t flat_output(client *owner) {
@@ -89,13 +98,20 @@ static uint64_t flat_output(client *owner) {
 
 static void append(world *self, client *owner, int32_t token) {
     slide_rule slide = owner->line.slide;
-    if (owner->flat_length == self->context) {
+    bool full = owner->flat_length == self->context;
+    scheduler_append(self->queue, &owner->line, token);
+    if (full && owner->line.table.length == 0) { // it starts again, and so is exact
+        assert_true(cache_needs_marks(self->pool) || owner->line.table.fixed);
+        owner->flat_length = 0;
+        owner->approximate = false;
+        return;
+    }
+    if (full) {
         owner->flat_length -= slide.discard;
         memmove(owner->flat + slide.keep, owner->flat + slide.keep + slide.discard,
                 (owner->flat_length - slide.keep) * sizeof *owner->flat);
         owner->approximate = true;
     }
-    scheduler_append(self->queue, &owner->line, token);
     assert_int_equal(owner->line.length, owner->flat_length + 1);
 }
 
@@ -109,7 +125,7 @@ static void run_step(world *self) {
     for (int32_t i = 0; i < step->work.span_count; i++) {
         client *owner = step->members[i]->owner;
         assert_false(owner->paused);
-        if (owner->line.moved_tokens > 0 && !owner->approximate)
+        if (owner->line.moved_tokens > 0 && !owner->adopted)
             adopt_moved(self, owner, &step->work.spans[i]);
         if (owner->approximate) // it never computes a token twice
             assert_true(step->work.spans[i].position >= owner->flat_length);
@@ -187,10 +203,8 @@ static void a_prompt_is_found_among_many_later_ones(void **state) {
 }
 
 // Every turn opens with the same tokens, and some go on alike, as in a real chat.
-static void a_long_chat_computes_each_token_once(void **state) {
-    (void)state;
+static void hold_long_chat(world *self) {
     enum { HEAD = 21, TURN = 29, KEPT_TURNS = 7 };
-    world *self = world_open(256, 0, 16);
     int32_t prompt[LONGEST];
     for (int32_t turns = 1; turns <= 300; turns++) {
         int32_t length = 0;
@@ -203,6 +217,68 @@ static void a_long_chat_computes_each_token_once(void **state) {
         run_until_idle(self);
         assert_int_equal(next->line.computed_rows, turns == 1 ? HEAD + TURN : TURN);
     }
+    world_close(self);
+}
+
+static void a_long_chat_computes_each_token_once(void **state) {
+    (void)state;
+    hold_long_chat(world_open(256, 0, 16));
+    hold_long_chat(world_shaped(256, 0, (cache_shape){.page_tokens = 16, .window = 40}));
+}
+
+static void recurrent_layers_compute_again_what_a_cut_leaves_and_say_so(void **state) {
+    (void)state;
+    world *self = world_shaped(256, 20, (cache_shape){{{[PAGE_STATE] = 8}}, 16});
+    marks_add(&submit_range(self, 0, 0, 240, exact)->line.marks, 30);
+    run_until_idle(self);
+    client *cut = submit_range(self, 30, 130, 268, moving);
+    run_until_idle(self);
+    assert_int_equal(cut->line.computed_rows, 138);
+    assert_int_equal(cut->line.recomputed_rows, 110);
+
+    slide_rule sliding = {.keep = 30, .discard = 10, .discard_unmoved = 126};
+    client *endless = submit(self, cut->line.tokens, 156, 300, sliding);
+    run_until_idle(self);
+    assert_int_equal(endless->line.shifted_tokens, 2 * 126);
+    assert_int_equal(endless->line.recomputed_rows, 2 * 100);
+    world_close(self);
+}
+
+// Each image has 6 tokens in 3 positions. The second is cut in the middle.
+static void images_that_shift_positions_go_whole_and_take_their_shifts(void **state) {
+    (void)state;
+    enum { LENGTH = 30, KEEP = 2, DISCARD = 11, DROPPED = 14 };
+    static const float row[LENGTH];
+    const float *inputs[LENGTH];
+    int32_t prompt[LENGTH];
+    row_geometry geometry[LENGTH + 1];
+    for (int32_t i = 0; i <= LENGTH; i++) {
+        int32_t images_before = MIN((i + 8) / 8 - 1, 3), shift = -3 * images_before;
+        geometry[i] = (row_geometry){{shift, shift, shift}};
+    }
+    for (int32_t i = 0; i < LENGTH; i++) {
+        prompt[i] = i < 24 && i % 8 >= 2 ? -2 - i : i;
+        inputs[i] = &row[i];
+    }
+    world *self = world_open(LENGTH + 1, 20, 4);
+    sequence *line = &submit(self, prompt, LENGTH, 3, (slide_rule){KEEP, DISCARD})->line;
+    line->inputs = inputs;
+    line->geometry = geometry;
+    line->geometry_length = LENGTH + 1;
+    line->table.fixed = true;
+    while (line->shifted_tokens == 0)
+        run_step(self);
+    assert_int_equal(line->shifted_tokens, DROPPED);
+    assert_int_equal(line->unready_length, LENGTH + 1 - DROPPED);
+    line->unready_length = 0;
+    const scheduler_step *step = scheduler_plan(self->queue, (prefill_pace){{0, 8}, {0, 48}});
+    scheduler_build(self->queue);
+    assert_int_equal(step->work.spans[0].position, KEEP);
+    for (int32_t i = 0; i < step->work.row_count; i++) {
+        assert_ptr_equal(step->work.inputs[i], i >= 2 && i < 8 ? &row[16 + i] : NULL);
+        assert_int_equal(step->work.geometry[i].shifts[1], i < 8 ? 0 : -3);
+    }
+    scheduler_remove(self->queue, line);
     world_close(self);
 }
 
@@ -331,6 +407,7 @@ static void submit_random(world *self, uint64_t *seed) {
     }
     client *added = submit(self, prompt, length, reply, slide);
     added->line.recompute = test_pick(seed, 0, 9) == 0;
+    marks_add(&added->line.marks, test_pick(seed, 1, length));
 }
 
 static void disturb(world *self, client *chosen, bool cancel) {
@@ -347,10 +424,13 @@ static void disturb(world *self, client *chosen, bool cancel) {
 }
 
 // Returns how many sequences were approximate.
-static int32_t simulate(uint64_t seed) {
+static int32_t simulate(uint64_t seed, bool windows, bool states) {
     int32_t context = test_pick(&seed, 4, 80);
     int32_t spare_pages = test_pick(&seed, 0, 2) == 0 ? 0 : test_pick(&seed, 1, 60);
-    world *self = world_open(context, spare_pages, test_pick(&seed, 1, 9));
+    cache_shape shape = {.page_tokens = test_pick(&seed, 1, 9)};
+    shape.window = windows ? test_pick(&seed, 1, 20) : 0;
+    shape.pages.of[PAGE_STATE] = states ? test_pick(&seed, 2, 16) : 0;
+    world *self = world_shaped(context, spare_pages, shape);
     self->alphabet = test_pick(&seed, 2, 12);
     submit_random(self, &seed);
     for (int turn = 0; turn < 400; turn++) {
@@ -380,8 +460,12 @@ static void random_arrivals_cancels_pauses_and_shifts_change_no_output(void **st
     (void)state;
     int32_t approximate = 0;
     for (uint64_t seed = 1; seed <= 1000; seed++)
-        approximate += simulate(seed);
+        approximate += simulate(seed, false, false);
     assert_true(approximate > 5000);
+    approximate = 0;
+    for (uint64_t seed = 1; seed <= 600; seed++)
+        approximate += simulate(seed, seed % 6 != 0, seed % 6 < 2);
+    assert_true(approximate > 2000);
 }
 
 int main(void) {
@@ -390,6 +474,8 @@ int main(void) {
         cmocka_unit_test(moved_tokens_go_only_to_those_who_ask_and_share_the_salt),
         cmocka_unit_test(a_prompt_is_found_among_many_later_ones),
         cmocka_unit_test(a_long_chat_computes_each_token_once),
+        cmocka_unit_test(recurrent_layers_compute_again_what_a_cut_leaves_and_say_so),
+        cmocka_unit_test(images_that_shift_positions_go_whole_and_take_their_shifts),
         cmocka_unit_test(a_template_that_rewrites_the_last_turn_never_costs_the_history),
         cmocka_unit_test(a_prompt_is_still_cached_after_its_reply_has_slid),
         cmocka_unit_test(both_sides_of_a_cut_follow_their_page_to_its_twin),
