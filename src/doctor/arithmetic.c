@@ -59,6 +59,7 @@ static bool time_plan(const plan *model, backend_config config, step_shape shape
     config.max_outputs = 1;
     config.context_tokens = PAGES * KV_PAGE_TOKENS;
     config.kv_pages = PAGES;
+    config.window_pages = config.states = 0;
     rehearsal run = {
         .cpu = cpu_backend.open(model, &config, error),
         .work = {.tokens = tokens, .row_count = shape.tokens, .spans = &span, .span_count = 1},
@@ -85,6 +86,7 @@ static bool time_exercise(const exercise *task, const backend_config *config,
                   .buffer_count = BUFFER_COUNT,
                   .buffer_widths = {task->input_width, task->output_width, 1},
                   .logits = NO_LOGITS,
+                  .layers = 1,
                   .kv_layers = task->timed.kind == OP_ATTEND,
                   .vocabulary_size = 1};
     out->multiply_adds = cost_of_step(&model, config, task->shape).multiply_adds;

@@ -1,18 +1,48 @@
 #include "doctor/cost.h"
 
+#include <math.h>
+
 #include "backend/backends.h"
 #include "engine/engine.h"
 
-static double add_products(const project_op *project, double rows, step_cost *cost) {
-    double file_bytes = 0;
-    for (int m = 0; m < project->matrix_count; m++) {
-        const tensor *matrix = project->matrices[m];
-        double products = rows * (double)tensor_row_count(matrix) * (double)tensor_columns(matrix);
-        cost->products[matrix->type] += products;
-        cost->multiply_adds += products;
-        file_bytes += (double)tensor_size(matrix);
-    }
-    return file_bytes;
+// In bytes as the files have them.
+typedef struct weight_tally {
+    double held;
+    double read;
+} weight_tally;
+
+// `passes` is how many times the weights are multiplied by, and `share` how much of them is read.
+static void add_weights(const tensor *weights, double passes, double share, step_cost *cost,
+                        weight_tally *tally) {
+    double products = passes * (double)tensor_row_count(weights) * (double)tensor_columns(weights);
+    cost->products[weights->type] += products;
+    cost->multiply_adds += products;
+    tally->held += (double)tensor_size(weights);
+    tally->read += share * (double)tensor_size(weights);
+}
+
+static void add_project(const project_op *project, double rows, step_cost *cost,
+                        weight_tally *tally) {
+    bool used = project->adapter == 0;
+    for (int m = 0; m < project->matrix_count; m++)
+        add_weights(project->matrices[m], used * rows, used, cost, tally);
+}
+
+// As if rows chose their experts at random.
+static void add_experts(const experts_op *experts, double rows, step_cost *cost,
+                        weight_tally *tally) {
+    double chance = (double)experts->chosen / experts->count;
+    const tensor *stacks[] = {experts->gates, experts->ups, experts->downs};
+    for (size_t i = 0; i < COUNT_OF(stacks); i++)
+        add_weights(stacks[i], rows * chance, 1 - pow(1 - chance, rows), cost, tally);
+}
+
+// Each row decays, recalls, updates and reads the state, which a step reads and writes once.
+static void add_recurrence(const recur_op *recur, step_shape shape, step_cost *cost) {
+    double floats = (double)shape.streams * (double)recur_state_floats(recur);
+    cost->attention += 4 * floats * shape.tokens;
+    cost->multiply_adds += 4 * floats * shape.tokens;
+    cost->bytes += 2 * floats * sizeof(float);
 }
 
 // The keys that rows at positions below `end` see, added up.
@@ -42,18 +72,26 @@ step_cost cost_of_step(const plan *forward, const backend_config *config, step_s
     step_cost cost = {0};
     double rows = (double)shape.streams * shape.tokens;
     const op *end = forward->ops + forward->op_count;
+    weight_tally tally = {0};
+    bool kept = false;
     for (const op *next = forward->ops; next < end; next++) {
+        kept |= next + 1 < end && next[1].kind == OP_KEEP_OUTPUTS;
         if (next->kind == OP_PROJECT)
-            cost.weight_bytes += add_products(&next->project, rows, &cost);
+            add_project(&next->project, rows, &cost, &tally);
+        else if (next->kind == OP_EXPERTS)
+            add_experts(&next->experts, rows, &cost, &tally);
         else if (next->kind == OP_ATTEND)
-            add_attention(&next->attend, config, shape,
-                          next + 1 < end && next[1].kind == OP_KEEP_OUTPUTS, &cost);
+            add_attention(&next->attend, config, shape, kept, &cost);
+        else if (next->kind == OP_RECUR)
+            add_recurrence(&next->recur, shape, &cost);
         else if (next->kind == OP_KEEP_OUTPUTS)
             rows = shape.streams;
     }
+    cost.weight_bytes = tally.read;
     backend_memory memory;
-    if (config->gpu.capability == 0 && cpu_backend.estimate(forward, config, &memory, NULL))
-        cost.weight_bytes = (double)memory.weights;
+    if (tally.held > 0 && config->gpu.capability == 0 &&
+        cpu_backend.estimate(forward, config, &memory, NULL))
+        cost.weight_bytes *= (double)memory.weights / tally.held;
     cost.bytes += cost.weight_bytes;
     return cost;
 }

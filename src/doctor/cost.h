@@ -12,13 +12,13 @@ typedef struct step_shape {
 } step_shape;
 
 typedef struct step_cost {
-    double bytes;         // read from memory: the weights once, and each stream's keys and values
+    double bytes;         // read from memory: the weights that are used, and each stream's cache
     double multiply_adds; // over all rows
 
     // The parts of those.
     double weight_bytes; // as they lie in memory, which is more than in the file if widened
     double products[QUANT_TYPE_LIMIT]; // multiply-adds with weights of each format
-    double attention;                  // multiply-adds with keys and values
+    double attention;                  // multiply-adds with keys and values, or with a state
 } step_cost;
 
 // On a GPU, weights count as they lie in the file.

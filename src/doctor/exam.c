@@ -92,7 +92,7 @@ static step_shape token_shape(const trial *run) {
 
 static void record_trial(const brisk_engine *engine, const predictor *rates, const trial *run,
                          model_exam *out) {
-    int32_t layers = engine->loaded->forward.kv_layers;
+    int32_t layers = engine->loaded->forward.layers;
     *out = (model_exam){
         .layers = layers,
         .gpu_layers = engine_uses_gpu(engine) ? layers - engine->config.cpu_layers : 0,

@@ -74,7 +74,7 @@ prediction predict_step(const predictor *rates, step_shape shape) {
     if (rates->gpu_bandwidth == 0)
         return cpu;
     prediction gpu = predict_on_gpu(rates, shape);
-    double share = (double)rates->config.cpu_layers / rates->model->kv_layers;
+    double share = (double)rates->config.cpu_layers / rates->model->layers;
     return (prediction){share * cpu.seconds + (1 - share) * gpu.seconds,
                         share > 0 ? cpu.memory_bound : gpu.memory_bound};
 }

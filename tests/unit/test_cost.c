@@ -31,7 +31,7 @@ static op ops[] = {
     {.kind = OP_KEEP_OUTPUTS},
     {.kind = OP_PROJECT, .project = {.matrix_count = 1, .matrices = {&output}}},
 };
-static const plan forward = {.ops = ops, .op_count = COUNT_OF(ops)};
+static const plan forward = {.ops = ops, .op_count = COUNT_OF(ops), .layers = 2};
 
 static void assert_near(double value, double expected) {
     assert_float_equal(value / expected, 1, 1e-6);
@@ -51,6 +51,22 @@ static void a_prompt_pays_for_logits_once(void **state) {
     assert_near(cost.products[QUANT_F32], WIDTH * VOCABULARY);
     assert_near(cost.attention, (6 + 7 + 8 + 9 + 4 * 10 + 13) * PAIR);
     assert_near(cost.bytes, WEIGHT_BYTES + (13 + 13) * TOKEN_BYTES);
+}
+
+static void only_chosen_experts_are_read(void **state) {
+    (void)state;
+    enum { EXPERTS = 8, ALL = 3 * WIDTH * WIDTH * EXPERTS };
+    static const tensor stack = {.dims = {WIDTH, WIDTH, EXPERTS, 1}};
+    op mixture = {
+        .kind = OP_EXPERTS,
+        .experts = {
+            .count = EXPERTS, .chosen = 2, .gates = &stack, .ups = &stack, .downs = &stack}};
+    plan sparse = {.ops = &mixture, .op_count = 1};
+    step_cost one = cost_of_step(&sparse, &config, (step_shape){1, 1});
+    assert_near(one.bytes, ALL * sizeof(float) / 4.0);
+    step_cost many = cost_of_step(&sparse, &config, (step_shape){1, 100});
+    assert_near(many.bytes, ALL * sizeof(float));
+    assert_near(many.multiply_adds, 100.0 * ALL / 4);
 }
 
 static void reading_and_multiplying_partly_overlap(void **state) {
@@ -122,6 +138,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(streams_share_the_weights_but_not_the_cache),
         cmocka_unit_test(a_prompt_pays_for_logits_once),
+        cmocka_unit_test(only_chosen_experts_are_read),
         cmocka_unit_test(reading_and_multiplying_partly_overlap),
         cmocka_unit_test(totals_are_never_predicted_quicker_than_their_steps),
         cmocka_unit_test(probes_give_way),
