@@ -49,13 +49,18 @@ def encode(processor: Any, chat: list[tuple[Any, ...]]) -> Any:
     return processor(text=[text], images=[images], return_tensors="pt")
 
 
-def record(folder: Path, processor: Any, chat: list[tuple[Any, ...]]) -> dict[str, Any]:
+def load_model(folder: Path) -> Any:
     factory: Any = transformers.AutoModelForImageTextToText
     model, report = factory.from_pretrained(
         folder, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
     )
     if any(report.values()):
         raise ValueError(f"{folder} does not hold the tensors that transformers expects: {report}")
+    return model
+
+
+def record(folder: Path, processor: Any, chat: list[tuple[Any, ...]]) -> dict[str, Any]:
+    model = load_model(folder)
     inputs = encode(processor, chat)
     result = model(**inputs, output_hidden_states=True)
     is_image = inputs["input_ids"][0] == model.config.image_token_id

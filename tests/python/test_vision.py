@@ -3,8 +3,7 @@
 import dataclasses
 import json
 import os
-import subprocess
-from types import SimpleNamespace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,57 +11,25 @@ import tiny_models
 from conftest import ROOT
 from model_runs import logit_error
 from tiny_vision import (
-    CHAT,
     MODELS,
     REAL_CHAT,
     ROW_STEP,
     SIZES,
-    make_image,
     write_folder,
     write_gguf,
     write_projector,
 )
+from vision_runs import TOLERANCE, recorded_error, run_driver, start
 
 RECORDED = np.load(ROOT / "tests/data/vision.npz")
-# In standard deviations of a row. Keys and values are rounded to F16, as in the language model.
-TOLERANCE = 1e-2
 CASES = [(name, write_folder) for name in MODELS]
 CASES += [(name, write_gguf) for name in MODELS if name != "llava-cropped"]
+error_of = partial(recorded_error, RECORDED, ROW_STEP)
 
 
 @pytest.fixture
 def look(build_dir, tmp_path):
-    def run(model, chat=CHAT, kernels="auto"):
-        parts = []
-        for role, *items in chat:
-            parts.append(f":{role}")
-            for item in items:
-                if not isinstance(item, str):
-                    make_image(item).save(path := tmp_path / f"{item}.png")
-                parts.append(item if isinstance(item, str) else f"@{path}")
-        command = [build_dir / "tests/vision", kernels, model, *parts]
-        done = subprocess.run(command, capture_output=True, timeout=600)
-        assert done.returncode == 0, done.stderr
-        words = np.frombuffer(done.stdout, np.int32)
-        tokens = np.maximum(words[1 : 1 + words[0]], -1)
-        return SimpleNamespace(
-            tokens=tokens,
-            rows=words[1 + words[0] : -40].view(np.float32).reshape((tokens < 0).sum(), -1),
-            top=words[-40:-20],
-            logprobs=words[-20:].view(np.float32),
-            log=done.stderr.decode(),
-        )
-
-    return run
-
-
-def error_of(seen, name):
-    assert seen.tokens.tolist() == RECORDED[f"{name}/tokens"].tolist()
-    logprobs = RECORDED[f"{name}/logprobs"]
-    return max(
-        logit_error(seen.rows[::ROW_STEP], RECORDED[f"{name}/rows"]),
-        np.abs(seen.logprobs - logprobs[seen.top]).max() / logprobs.std(),
-    )
+    return partial(run_driver, build_dir, tmp_path)
 
 
 @pytest.mark.parametrize(("name", "write"), CASES)
@@ -147,11 +114,6 @@ def test_real_model(look, real_vision_model):
 # ---- Finding the projector ----
 
 WIDER = dataclasses.replace(MODELS["llava-1.6"], text=tiny_models.CONFIGS["llama3"])
-
-
-def start(brisk, model, *flags):
-    command = [brisk, "run", model, "-n", "1", "-v", *flags, "Hi"]
-    return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
 
 
 def test_the_projector_that_fits_and_is_named_alike_is_found(brisk, tmp_path):

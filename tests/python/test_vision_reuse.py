@@ -1,6 +1,5 @@
 """Images are encoded once, share the caches with text, and hold up no other request."""
 
-import base64
 import io
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -9,31 +8,11 @@ from contextlib import closing
 import pytest
 from PIL import Image
 from serving import CHAT, HELLO, serve
-from tiny_vision import MODELS, make_image, write_folder
+from tiny_vision import MODELS, write_folder
+from vision_runs import ask, image_part, picture, user
 
 pytestmark = pytest.mark.threaded
 TILES = 5  # of a square image, in the tiny model's largest grid, with the overview
-
-
-def image_part(data):
-    return {"type": "image_url", "image_url": {"url": base64.b64encode(data).decode()}}
-
-
-def picture(seed, **saving):
-    make_image((64, 64), seed).save(file := io.BytesIO(), "PNG", **saving)
-    return image_part(file.getvalue())
-
-
-def user(*parts):
-    content = [{"type": "text", "text": part} if isinstance(part, str) else part for part in parts]
-    return {"role": "user", "content": content}
-
-
-def ask(server, *messages, **settings):
-    settings = {"max_tokens": 4, "temperature": 0, "logprobs": True, "ignore_eos": True} | settings
-    reply = server.post(CHAT, messages=list(messages), **settings)
-    details = reply["usage"]["prompt_tokens_details"]
-    return reply["timings"] | details | {"logprobs": reply["choices"][0]["logprobs"]}
 
 
 @pytest.fixture(scope="module")

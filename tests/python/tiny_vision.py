@@ -132,18 +132,18 @@ def with_bias(name: str, *shape: int) -> Shapes:
     yield f"{name}.bias", shape[:1]
 
 
-def tower_shapes(model: VisionModel) -> Shapes:
-    width, ffn = model.tower["hidden_size"], model.tower["intermediate_size"]
-    patch = model.tower["patch_size"]
-    positions = (model.tower["image_size"] // patch) ** 2 + model.is_llava
+def tower_shapes(tower: Config, has_class: bool) -> Shapes:
+    width, ffn = tower["hidden_size"], tower["intermediate_size"]
+    patch = tower["patch_size"]
+    positions = (tower["image_size"] // patch) ** 2 + has_class
     yield "embeddings.patch_embedding.weight", (width, 3, patch, patch)
     yield "embeddings.position_embedding.weight", (positions, width)
-    if model.is_llava:
+    if has_class:
         yield "embeddings.class_embedding", (width,)
         yield from with_bias("pre_layrnorm", width)
     else:
         yield "embeddings.patch_embedding.bias", (width,)
-    for layer in range(model.tower["num_hidden_layers"]):
+    for layer in range(tower["num_hidden_layers"]):
         for name in ("q_proj", "k_proj", "v_proj", "out_proj"):
             yield from with_bias(f"encoder.layers.{layer}.self_attn.{name}", width, width)
         yield from with_bias(f"encoder.layers.{layer}.mlp.fc1", ffn, width)
@@ -156,7 +156,9 @@ def tower_shapes(model: VisionModel) -> Shapes:
 def vision_shapes(model: VisionModel) -> Shapes:
     width, text_width = model.tower["hidden_size"], model.text["hidden_size"]
     home = "vision_tower.vision_model" if model.is_llava else "model.vision_model"
-    yield from ((f"{home}.{name}", shape) for name, shape in tower_shapes(model))
+    yield from (
+        (f"{home}.{name}", shape) for name, shape in tower_shapes(model.tower, model.is_llava)
+    )
     if not model.is_llava:
         joined = width * model.settings["scale_factor"] ** 2
         yield "model.connector.modality_projection.proj.weight", (text_width, joined)
@@ -167,19 +169,22 @@ def vision_shapes(model: VisionModel) -> Shapes:
         yield "image_newline", (text_width,)
 
 
-def vision_weights(model: VisionModel) -> Weights:
+def draw_weights(shapes: Shapes) -> Weights:
     random = np.random.RandomState(3)
     weights: Weights = {}
-    for name, shape in vision_shapes(model):
+    for name, shape in shapes:
         values = random.standard_normal(shape)
-        values *= np.prod(shape[1:]) ** -0.5 if len(shape) > 1 and "position" not in name else 0.25
+        values *= np.prod(shape[1:]) ** -0.5 if len(shape) > 1 and "pos" not in name else 0.25
         values += "norm" in name and "weight" in name
         weights[name] = values.astype(np.float16)
     return weights
 
 
 def write_folder(path: Path, model: VisionModel) -> Path:
-    weights = {name: values.astype(np.float32) for name, values in vision_weights(model).items()}
+    weights = {
+        name: values.astype(np.float32)
+        for name, values in draw_weights(vision_shapes(model)).items()
+    }
     for name, values in tiny_models.make_weights(model.text_config).items():
         moved = name.replace("model.", "model.text_model.")
         weights[f"language_model.{name}" if model.is_llava else moved] = values
@@ -241,7 +246,7 @@ def write_projector(path: Path, model: VisionModel, metadata: Config | None = No
     writer = gguf.GGUFWriter(path, "clip")
     add_settings(writer, model, layers)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.MMPROJ, layers)
-    for name, values in vision_weights(model).items():
+    for name, values in draw_weights(vision_shapes(model)).items():
         if mapped := projector_name(name, model, names):
             is_matrix = values.ndim > 1 and "position" not in name
             writer.add_tensor(mapped, values if is_matrix else values.astype(np.float32))
