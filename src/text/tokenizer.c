@@ -20,7 +20,9 @@ static bool insert_added(tokenizer *out, token_entry entry, int32_t token,
 bool tokenizer_assemble(tokenizer *out, token_draft *draft, brisk_error *error) {
     token_draft_assign_roles(draft, out->bos);
     out->adds_bos &= out->bos >= 0;
-    out->normalization.folds_space_mark = draft->alphabet == ALPHABET_TEXT;
+    out->normalization.folds_space_mark = draft->alphabet == ALPHABET_TEXT && !out->longest_word;
+    if (out->longest_word)
+        tokenizer_use_closer(out);
     normalize_scratch scratch = {0};
     bool ok = true;
     for (int32_t token = 0; ok && token < draft->count; token++)
@@ -46,7 +48,7 @@ tokenizer *tokenizer_open(const store *files, brisk_error *error) {
         error_no_memory(error);
         return NULL;
     }
-    vocabulary->bos = vocabulary->eos = vocabulary->rules.unknown = -1;
+    vocabulary->bos = vocabulary->eos = vocabulary->closer = vocabulary->rules.unknown = -1;
     bool read = store_format_of(files) == STORE_GGUF
                     ? tokenizer_read_gguf(vocabulary, files, error)
                     : tokenizer_read_folder(vocabulary, files, error);
@@ -103,6 +105,14 @@ int32_t tokenizer_bos(const tokenizer *vocabulary) {
 
 bool tokenizer_adds_bos(const tokenizer *vocabulary) {
     return vocabulary->adds_bos;
+}
+
+int32_t tokenizer_closer(const tokenizer *vocabulary) {
+    return vocabulary->closer;
+}
+
+void tokenizer_use_closer(tokenizer *vocabulary) {
+    vocabulary->adds_closer = vocabulary->closer >= 0;
 }
 
 int32_t tokenizer_eos(const tokenizer *vocabulary) {

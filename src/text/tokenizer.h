@@ -55,6 +55,11 @@ bool tokenizer_adds_bos(const tokenizer *vocabulary);
 // -1 if the model has none.
 int32_t tokenizer_bos(const tokenizer *vocabulary);
 int32_t tokenizer_eos(const tokenizer *vocabulary);
+// The token that the files put after a text, such as [SEP], or -1. It has no place in a prompt.
+int32_t tokenizer_closer(const tokenizer *vocabulary);
+// From now on, BRISK_TOKENIZE_ADD_BOS adds that too, as it does from the start for WordPiece. Call
+// it before the tokenizer is shared.
+void tokenizer_use_closer(tokenizer *vocabulary);
 
 // Writes a tokenizer that came from a folder, with unused tokens up to padded_size (the
 // embedding's rows). For one that came from GGUF, copy the file's own keys.

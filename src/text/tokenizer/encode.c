@@ -42,6 +42,11 @@ static bool encode_piece(encoder *state, text_view piece) {
 // From here on the tokens depend on the bytes alone. Pieces are measured from the start, so a text
 // that grows keeps all but its last.
 static bool encode_plain(encoder *state, const char *text, size_t length) {
+    size_t longest_word = state->vocabulary->longest_word;
+    if (longest_word > 0)
+        return wordpiece_encode(&state->merging, longest_word, (text_view){text, length},
+                                state->out) ||
+               error_no_memory(state->error);
     if (!state->owner)
         return split_text(&state->words, text, length);
     for (size_t at = 0, end; at < length; at = end) {
@@ -155,6 +160,8 @@ static bool encode_spans(const tokenizer *vocabulary, text_view text, const prom
     free(marks);
     if (ok && wants_bos && vocabulary->adds_bos)
         ok = ensure_bos(vocabulary->bos, out, first, error);
+    if (ok && wants_bos && vocabulary->adds_closer)
+        ok = token_list_append(out, vocabulary->closer) || error_no_memory(error);
     if (!ok)
         out->count = first;
     return ok;

@@ -41,6 +41,12 @@ static inline int32_t id_of(json_object *value, int32_t limit) {
     return id >= 0 && id < limit ? (int32_t)id : -1;
 }
 
+// The first files did not name their model's type.
+static inline bool is_wordpiece(json_object *model) {
+    return field_is(model, "type", "WordPiece") ||
+           (!field(model, "type") && field(model, "max_input_chars_per_word"));
+}
+
 static inline bool refuse_component(brisk_error *error, const char *kind, json_object *component) {
     return error_set(error, BRISK_BAD_MODEL,
                      "the %s \"%.64s\" is not supported as this file uses it; try a GGUF file of "

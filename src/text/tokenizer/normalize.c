@@ -6,7 +6,7 @@
 
 #include "base/utf8.h"
 #include "text/prompt.h"
-#include "text/tokenizer/vocabulary.h"
+#include "text/tokenizer/wordpiece.h"
 
 enum {
     FIRST_COMBINING = 0x300, // no character below it changes, or joins the one before it
@@ -116,13 +116,7 @@ static bool find_composable(marked_text in, size_t *start, size_t *end) {
     return found;
 }
 
-bool normalize(const normalizer *rules, marked_text in, normalize_scratch *scratch,
-               marked_text *out) {
-    *out = in;
-    if (in.length == 0 || !(rules->composes || rules->prepends_space || rules->folds_space_mark))
-        return true;
-    buffer_truncate(&scratch->text, 0);
-    buffer_truncate(&scratch->marks, 0);
+static bool append_normalized(const normalizer *rules, marked_text in, normalize_scratch *scratch) {
     if (rules->prepends_space)
         append_marked(scratch, (marked_text){" ", in.marks, 1});
     for (size_t start, end; rules->composes && find_composable(in, &start, &end);) {
@@ -132,6 +126,23 @@ bool normalize(const normalizer *rules, marked_text in, normalize_scratch *scrat
         in = marked_text_slice(in, end, in.length);
     }
     append_folded(rules, scratch, in);
+    return true;
+}
+
+bool normalize(const normalizer *rules, marked_text in, normalize_scratch *scratch,
+               marked_text *out) {
+    *out = in;
+    bool is_berts =
+        rules->cleans || rules->parts_ideographs || rules->strips_accents || rules->lowercases;
+    if (in.length == 0 ||
+        !(is_berts || rules->composes || rules->prepends_space || rules->folds_space_mark))
+        return true;
+    buffer_truncate(&scratch->text, 0);
+    buffer_truncate(&scratch->marks, 0);
+    if (is_berts)
+        wordpiece_normalize(rules, in, scratch);
+    else if (!append_normalized(rules, in, scratch))
+        return false;
     *out = (marked_text){scratch->text.data, scratch->marks.data, scratch->text.length};
     return !scratch->text.failed && !scratch->marks.failed;
 }

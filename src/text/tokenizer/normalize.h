@@ -13,6 +13,11 @@ typedef struct normalizer {
     bool composes;         // to Unicode's form C
     bool prepends_space;   // even if there is one
     bool folds_space_mark; // U+2581 and a space are the same to SentencePiece
+    // BERT's, which never come with those above.
+    bool cleans; // drops unprintable characters
+    bool parts_ideographs;
+    bool strips_accents;
+    bool lowercases;
 } normalizer;
 
 // One thread's working memory; a zeroed one is empty.

@@ -7,6 +7,7 @@
 #include "text/tokenizer/merge.h"
 #include "text/tokenizer/seams.h"
 #include "text/tokenizer/split.h"
+#include "text/tokenizer/wordpiece.h"
 
 #define KEY(name) "tokenizer.ggml." name
 // GGUF's standard keys cannot say all that a tokenizer.json can. A file that brisk wrote keeps
@@ -37,12 +38,15 @@ struct tokenizer {
     seam_set seams;
     token_memo *memo; // of the pieces between seams
     splitter words;
+    size_t longest_word; // in characters; 0 unless it is WordPiece, which finds its own words
     merge_rules rules;
     token_table table;
 
     int32_t bos;
     int32_t eos;
+    int32_t closer;
     bool adds_bos;
+    bool adds_closer;
     char *pipeline; // PIPELINE_KEY's text; NULL if the tokenizer never was a tokenizer.json
 };
 

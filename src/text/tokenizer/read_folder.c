@@ -55,7 +55,7 @@ static bool adopt_configured_tokens(const folder *json) {
 static bool read_tokens(token_draft *draft, json_object *root, brisk_error *error) {
     json_object *model = field(root, "model");
     json_object *vocab = field(model, "vocab"), *added = field(root, "added_tokens");
-    if (field(model, "type") && !field_is(model, "type", "BPE"))
+    if (field(model, "type") && !field_is(model, "type", "BPE") && !is_wordpiece(model))
         return refuse_component(error, "tokenizer model", model);
     if (!json_object_is_type(vocab, json_type_object) || json_object_object_length(vocab) == 0)
         return damaged(error, "model.vocab is not a table of tokens");
@@ -79,7 +79,14 @@ static bool read_tokens(token_draft *draft, json_object *root, brisk_error *erro
     return true;
 }
 
-// Finds the token that goes before a text. Any that go after it have no place in a prompt.
+// NULL unless that item of a template is a special token.
+static json_object *template_ids(json_object *step, json_object *item) {
+    json_object *special = field(item, "SpecialToken");
+    return special ? field(field(field(step, "special_tokens"), text_field(special, "id")), "ids")
+                   : NULL;
+}
+
+// Finds the tokens that go before and after a text.
 static bool read_post_processor(tokenizer *out, const token_draft *draft, json_object *step,
                                 brisk_error *error) {
     if (field_is(step, "type", "Sequence")) {
@@ -91,13 +98,21 @@ static bool read_post_processor(tokenizer *out, const token_draft *draft, json_o
     }
     if (!step || field_is(step, "type", "ByteLevel"))
         return true;
+    if (field_is(step, "type", "BertProcessing")) { // each is a spelling and an id
+        out->bos = id_of(item_at(field(step, "cls"), 1), draft->count);
+        out->closer = id_of(item_at(field(step, "sep"), 1), draft->count);
+        out->adds_bos = true;
+        return (out->bos >= 0 && out->closer >= 0) ||
+               refuse_component(error, "post-processor", step);
+    }
     json_object *single = field(step, "single");
     if (!field_is(step, "type", "TemplateProcessing"))
         return refuse_component(error, "post-processor", step);
-    json_object *first = field(item_at(single, 0), "SpecialToken");
-    if (!first)
+    json_object *last_ids = template_ids(step, item_at(single, item_count(single) - 1));
+    out->closer = id_of(item_at(last_ids, 0), draft->count);
+    if (!field(item_at(single, 0), "SpecialToken"))
         return true;
-    json_object *ids = field(field(field(step, "special_tokens"), text_field(first, "id")), "ids");
+    json_object *ids = template_ids(step, item_at(single, 0));
     out->bos = id_of(item_at(ids, 0), draft->count);
     out->adds_bos = true;
     if (out->bos < 0 || item_count(ids) > 1 || !field(item_at(single, 1), "Sequence"))
@@ -124,6 +139,8 @@ static void read_special_ids(tokenizer *out, token_draft *draft, const folder *j
         out->bos = named_token(draft, bos_name);
     out->adds_bos |= flag_field(json->tokenizer_config, "add_bos_token", false);
     add_end(out, draft, named_token(draft, field(json->tokenizer_config, "eos_token")));
+    if (out->closer < 0 && flag_field(json->tokenizer_config, "add_eos_token", false))
+        out->closer = out->eos;
 
     json_object *configs[] = {json->generation_config, json->config,
                               field(json->config, "text_config")};
@@ -182,7 +199,8 @@ static bool read_tokenizer(tokenizer *out, token_draft *draft, const folder *jso
         return false;
     read_special_ids(out, draft, json);
     return tokenizer_assemble(out, draft, error) &&
-           read_merges(&out->table, field(field(root, "model"), "merges"), error) &&
+           (out->longest_word ||
+            read_merges(&out->table, field(field(root, "model"), "merges"), error)) &&
            keep_pipeline(out, root, error);
 }
 

@@ -163,17 +163,42 @@ static bool read_merges(token_table *table, const store *files, brisk_error *err
     return had_memory || error_no_memory(error);
 }
 
+// The converter has marked the pieces that start a word as SentencePiece would.
+static bool read_wordpiece(tokenizer *out, token_draft *draft, const store *files,
+                           brisk_error *error) {
+    bool lowercases = read_flag(files, KEY("normalizer.lowercase"), true);
+    out->normalization = (normalizer){
+        .cleans = true,
+        .parts_ideographs = true,
+        .strips_accents = read_flag(files, KEY("normalizer.strip_accents"), lowercases),
+        .lowercases = lowercases,
+    };
+    out->longest_word = WORDPIECE_USUAL_LONGEST_WORD;
+    out->adds_bos = true;
+    draft->alphabet = ALPHABET_TEXT;
+    if (!read_tokens(draft, files, error))
+        return false;
+    out->bos = token_draft_find(draft, "[CLS]");
+    out->closer = token_draft_find(draft, "[SEP]");
+    out->rules.unknown = token_draft_find(draft, "[UNK]");
+    return read_id(draft, files, KEY("cls_token_id"), &out->bos, error) &&
+           read_id(draft, files, KEY("seperator_token_id"), &out->closer, error) && // sic
+           read_special_ids(out, draft, files, error) && tokenizer_assemble(out, draft, error);
+}
+
 // *pipeline holds spellings that the draft points to.
 static bool read_tokenizer(tokenizer *out, token_draft *draft, json_object **pipeline,
                            const store *files, brisk_error *error) {
     const char *model = store_string(files, KEY("model"));
     if (!model)
         return bad_key(error, KEY("model"), "is missing");
+    if (strcmp(model, "bert") == 0)
+        return read_wordpiece(out, draft, files, error);
     bool is_sentencepiece = strcmp(model, "llama") == 0, is_gemma4 = strcmp(model, "gemma4") == 0;
     if (!is_sentencepiece && !is_gemma4 && strcmp(model, "gpt2") != 0)
         return error_set(error, BRISK_BAD_MODEL,
                          "the tokenizer \"%.64s\" is not supported; use a model with a "
-                         "SentencePiece or BPE tokenizer",
+                         "SentencePiece, BPE or WordPiece tokenizer",
                          model);
     draft->alphabet = is_sentencepiece || is_gemma4 ? ALPHABET_TEXT : ALPHABET_BYTES;
     if (!read_tokens(draft, files, error))
@@ -194,6 +219,7 @@ static bool read_tokenizer(tokenizer *out, token_draft *draft, json_object **pip
         return false;
     // Gemma 4 needs BOS whatever the file says.
     out->adds_bos = is_gemma4 || read_flag(files, KEY("add_bos_token"), out->adds_bos);
+    out->closer = read_flag(files, KEY("add_eos_token"), false) ? out->eos : -1;
     return tokenizer_assemble(out, draft, error) &&
            (is_sentencepiece && !source ? read_scores(&out->table, files, error)
                                         : read_merges(&out->table, files, error));

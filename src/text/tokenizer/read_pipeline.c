@@ -135,9 +135,45 @@ static bool read_added_token(token_draft *draft, json_object *added, brisk_error
     return true;
 }
 
+static bool read_added_tokens(token_draft *draft, json_object *root, brisk_error *error) {
+    json_object *added = field(root, "added_tokens");
+    for (size_t i = 0; i < item_count(added); i++)
+        if (!read_added_token(draft, item_at(added, i), error))
+            return false;
+    return true;
+}
+
+static bool read_bert_normalizer(pipeline_reader *reader, json_object *step) {
+    bool lowercases = flag_field(step, "lowercase", true);
+    reader->out->normalization = (normalizer){
+        .cleans = flag_field(step, "clean_text", true),
+        .parts_ideographs = flag_field(step, "handle_chinese_chars", true),
+        .strips_accents = flag_field(step, "strip_accents", lowercases),
+        .lowercases = lowercases,
+    };
+    return field_is(step, "type", "BertNormalizer") ||
+           refuse_component(reader->error, "normalizer", step);
+}
+
+static bool read_wordpiece(pipeline_reader *reader, token_draft *draft, json_object *root) {
+    tokenizer *out = reader->out;
+    json_object *model = field(root, "model"), *splitting = field(root, "pre_tokenizer");
+    if (!field_is(splitting, "type", "BertPreTokenizer") ||
+        !field_is(model, "continuing_subword_prefix", "##"))
+        return refuse_component(reader->error, "tokenizer model", model);
+    int32_t longest = id_of(field(model, "max_input_chars_per_word"), INT32_MAX);
+    out->longest_word = longest > 0 ? (size_t)longest : WORDPIECE_USUAL_LONGEST_WORD;
+    out->rules.unknown = token_draft_find(draft, text_field(model, "unk_token"));
+    draft->alphabet = ALPHABET_PIECES;
+    return read_steps(reader, field(root, "normalizer"), "normalizers", read_bert_normalizer) &&
+           read_added_tokens(draft, root, reader->error);
+}
+
 bool tokenizer_read_pipeline(tokenizer *out, token_draft *draft, json_object *root,
                              brisk_error *error) {
     pipeline_reader reader = {.out = out, .error = error};
+    if (is_wordpiece(field(root, "model")))
+        return read_wordpiece(&reader, draft, root);
     if (!read_steps(&reader, field(root, "normalizer"), "normalizers", read_normalizer) ||
         !read_steps(&reader, field(root, "pre_tokenizer"), "pretokenizers", read_pre_tokenizer))
         return false;
@@ -146,9 +182,6 @@ bool tokenizer_read_pipeline(tokenizer *out, token_draft *draft, json_object *ro
                          "BPE without a ByteLevel or Metaspace step is not supported; use another "
                          "model");
     draft->alphabet = reader.alphabet;
-    json_object *added = field(root, "added_tokens");
-    for (size_t i = 0; i < item_count(added); i++)
-        if (!read_added_token(draft, item_at(added, i), error))
-            return false;
-    return read_model_options(out, draft, field(root, "model"), error);
+    return read_added_tokens(draft, root, error) &&
+           read_model_options(out, draft, field(root, "model"), error);
 }

@@ -60,7 +60,17 @@ static char *decode_text(text_view spelling, char *out) {
     return out;
 }
 
+// This one may write a byte more.
+static char *decode_piece(text_view spelling, char *out) {
+    size_t skipped = spelling.length > 2 && memcmp(spelling.data, "##", 2) == 0 ? 2 : 0;
+    if (!skipped)
+        *out++ = ' ';
+    return mempcpy(out, spelling.data + skipped, spelling.length - skipped);
+}
+
 static char *decode(const token_table *table, text_view spelling, char *out) {
+    if (table->alphabet == ALPHABET_PIECES)
+        return decode_piece(spelling, out);
     return table->alphabet == ALPHABET_BYTES ? decode_letters(spelling, out)
                                              : decode_text(spelling, out);
 }
@@ -151,7 +161,7 @@ bool token_table_build(token_table *table, token_alphabet alphabet, const token_
                        int32_t count, brisk_error *error) {
     size_t size = 0;
     for (int32_t token = 0; token < count; token++)
-        size += entries[token].spelling.length;
+        size += entries[token].spelling.length + (alphabet == ALPHABET_PIECES);
     if (size > MAX_TABLE_BYTES)
         return error_set(error, BRISK_BAD_MODEL, "the tokens take over 1 GiB; the file is damaged");
     size_t slot_count = 2;

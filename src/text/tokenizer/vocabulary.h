@@ -10,8 +10,9 @@
 // How a file spells its tokens.
 typedef enum token_alphabet {
     ALPHABET_NONE,
-    ALPHABET_BYTES, // one printable character for each byte; merging starts from bytes
-    ALPHABET_TEXT,  // text, with SPACE_MARK for a space; merging starts from characters
+    ALPHABET_BYTES,  // one printable character for each byte; merging starts from bytes
+    ALPHABET_TEXT,   // text, with SPACE_MARK for a space; merging starts from characters
+    ALPHABET_PIECES, // WordPiece's: text, after ## unless it starts a word
 } token_alphabet;
 
 // A token with none of these is unused, and has no bytes.

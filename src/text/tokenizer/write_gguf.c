@@ -180,6 +180,8 @@ bool tokenizer_write_gguf(const tokenizer *vocabulary, gguf_writer *writer, int3
     if (!vocabulary->pipeline)
         return error_set(error, BRISK_INVALID_ARGUMENT,
                          "the tokenizer is already GGUF metadata; copy its keys instead");
+    if (vocabulary->longest_word)
+        return error_set(error, BRISK_BAD_MODEL, "brisk does not write WordPiece tokenizers");
     if (padded_size < table->count)
         return error_set(error, BRISK_BAD_MODEL,
                          "the tokenizer has %d tokens but the model has %d; check that "
