@@ -65,6 +65,15 @@ typedef struct brisk_engine brisk_engine;
 // Reports a download; total is 0 when unknown. Returning false cancels it.
 typedef bool brisk_progress_fn(void *user, const char *file, uint64_t done, uint64_t total);
 
+// A LoRA adapter, which each request may choose or not. Zero the whole struct first.
+typedef struct brisk_adapter {
+    // With NULL, it is named after its file, and the first such is what brisk_request_init chooses.
+    const char *name;
+    const char *path; // a GGUF file, a PEFT folder or a hub name
+    float scale;      // 1 for the adapter as it was trained
+    int32_t reserved[7];
+} brisk_adapter;
+
 // Zero or NULL leaves the choice to brisk.
 typedef struct brisk_options {
     size_t size;
@@ -92,6 +101,18 @@ typedef struct brisk_options {
     int32_t max_draft_tokens; // for a sequence in one step
     // The longest that a step should take, and so a stream wait, while prompts are computed.
     int32_t step_budget_ms;
+    // A model that is made for embedding or reranking is known by its files. `embeds` uses any
+    // other model's last hidden state for that, and `generates` refuses such a model instead.
+    bool embeds;
+    bool generates;
+    // "mean", "cls" or "last", or "rank" to rerank, in place of the model's own. Implies `embeds`.
+    const char *pooling;
+    // On a GPU, the experts of at least the first so many layers stay on the CPU; INT32_MAX for
+    // all.
+    int32_t cpu_expert_layers;
+    const brisk_adapter *adapters;
+    size_t adapter_count;
+    const char *alias; // the name in brisk_info, which otherwise follows from the model's
 } brisk_options;
 
 BRISK_API void brisk_options_init(brisk_options *options, size_t size);
@@ -100,8 +121,11 @@ BRISK_API void brisk_options_init(brisk_options *options, size_t size);
 // downloaded if need be. options may be NULL.
 BRISK_API brisk_engine *brisk_engine_open(const char *name, const brisk_options *options,
                                           brisk_error *error);
-// Close the engine's streams first.
+// Close the engine's streams and embeddings first.
 BRISK_API void brisk_engine_close(brisk_engine *engine);
+
+// What an engine does: brisk_submit, or brisk_embed without a query or with one.
+typedef enum brisk_task { BRISK_TASK_GENERATE, BRISK_TASK_EMBED, BRISK_TASK_RERANK } brisk_task;
 
 typedef struct brisk_info {
     const char *name;
@@ -113,6 +137,11 @@ typedef struct brisk_info {
     int32_t trained_context_tokens;
     int32_t vocabulary_size;
     const char *projector; // where its vision weights are; NULL if it cannot see images
+    brisk_task task;
+    int32_t embedding_size;      // with BRISK_TASK_EMBED
+    const char *pooling;         // NULL with BRISK_TASK_GENERATE
+    const char *const *adapters; // their names
+    size_t adapter_count;
 } brisk_info;
 
 BRISK_API const brisk_info *brisk_engine_info(const brisk_engine *engine);
@@ -153,7 +182,9 @@ BRISK_API void brisk_engine_stats(const brisk_engine *engine, brisk_stats *stats
 // ---- Tokens ----
 
 enum {
-    BRISK_TOKENIZE_ADD_BOS = 1,       // if the model uses one and the text does not start with it
+    // If the model uses one and the text does not start with it. An embedding model's closing
+    // token, such as [SEP], comes with it.
+    BRISK_TOKENIZE_ADD_BOS = 1,
     BRISK_TOKENIZE_PARSE_CONTROL = 2, // spelled-out control tokens become those tokens
 };
 
@@ -259,7 +290,8 @@ typedef struct brisk_request {
     // Control tokens, by their spelling, that are to be text like any other.
     const char *const *shown_tokens;
     size_t shown_token_count;
-    bool ignore_stop; // `stop`, and a named chat format's stop strings; json_schema implies it
+    bool ignore_stop;    // `stop`, and a named chat format's stop strings; json_schema implies it
+    const char *adapter; // by name; NULL for the model alone
 } brisk_request;
 
 // Fills in the model's own sampling defaults.
@@ -344,6 +376,56 @@ BRISK_API void brisk_stream_set_notify(brisk_stream *stream, void (*notify)(void
 BRISK_API void brisk_stream_cancel(brisk_stream *stream);
 // Cancels the request if it is still running.
 BRISK_API void brisk_stream_close(brisk_stream *stream);
+
+// ---- Embeddings and reranking ----
+
+// Nothing here needs to outlive brisk_embed.
+typedef struct brisk_embed_request {
+    size_t size;
+
+    // Input i is texts[i] or, where that or `texts` is NULL, tokens[i]. Text gets the model's
+    // opening and closing tokens, and may spell out control tokens. Tokens are used as they are.
+    size_t count;
+    const char *const *texts;
+    const int32_t *const *tokens;
+    const size_t *lengths; // in bytes or in tokens
+    // For a reranker, and only for one: what each of the texts is scored against.
+    const char *query;
+    size_t query_length;
+
+    int32_t dimensions; // keeps so many of a vector's first values; 0 for all
+    bool normalize;     // scales what is kept to a length of 1; on by default
+    // Cuts the end off a longer input to leave so many tokens, or with -1 the context's. With 0, an
+    // input that is longer than the context is an error.
+    int32_t truncate_tokens;
+    // Called once, on the engine's thread, when the result is ready, and never after
+    // brisk_embedding_close has returned. It must be quick and must not call into brisk.
+    void (*notify)(void *user);
+    void *notify_user;
+} brisk_embed_request;
+
+BRISK_API void brisk_embed_request_init(brisk_embed_request *request, size_t size);
+
+typedef struct brisk_embed_result {
+    const brisk_error *error; // NULL unless the request failed, when the rest means nothing
+    size_t count;
+    int32_t dimensions;       // 1 for a reranker's scores
+    const float *values;      // [count][dimensions], in the order of the inputs
+    const brisk_usage *usage; // its prompt's counts and times
+} brisk_embed_result;
+
+// A request under way. On the CPU, an input's values do not depend on what else is computed.
+typedef struct brisk_embedding brisk_embedding;
+
+// Checks and tokenizes the request on the calling thread, and queues it. Requests take turns.
+BRISK_API brisk_embedding *brisk_embed(brisk_engine *engine, const brisk_embed_request *request,
+                                       brisk_error *error);
+// The result, valid until the close, or NULL if it is not ready within timeout_ms (-1 waits for
+// ever).
+BRISK_API const brisk_embed_result *brisk_embedding_wait(brisk_embedding *embedding,
+                                                         int timeout_ms);
+// Cancels the request if it is still running.
+BRISK_API void brisk_embedding_close(brisk_embedding *embedding);
 
 #ifdef __cplusplus
 }

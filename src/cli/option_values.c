@@ -124,11 +124,19 @@ bool store_opposite(const option *entry, const char *name, const char *text, voi
     return true;
 }
 
-bool store_none(const option *entry, const char *name, const char *text, void *target,
+bool store_word(const option *entry, const char *name, const char *text, void *target,
+                brisk_error *error) {
+    (void)name, (void)error;
+    if (!says_off(text))
+        *(const char **)target = entry->hint;
+    return true;
+}
+
+bool store_most(const option *entry, const char *name, const char *text, void *target,
                 brisk_error *error) {
     (void)entry, (void)name, (void)error;
     if (!says_off(text))
-        *(const char **)target = "none";
+        *(int32_t *)target = INT32_MAX;
     return true;
 }
 

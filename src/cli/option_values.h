@@ -34,9 +34,9 @@ struct option {
     option_kind kind;
     double min; // a list takes fractions only if this is one
     double max;
-    option_reader *store;       // for a value that its kind does not describe
-    const char *const *choices; // for store_choice; ends with NULL
-    const char *hint;           // why it is ignored or refused, or what store_words suggests
+    option_reader *store;                     // for a value that its kind does not describe
+    const char *const *choices;               // for store_choice; ends with NULL
+    const char *hint;                         // why it is ignored or refused, or as its reader says
     bool (*takes_more)(const char *argument); // whether the next argument is one more value
     const char *off; // the number that a refused option may still be set to
     const char *variables[MAX_VARIABLES];
@@ -50,7 +50,7 @@ option_reader option_store;
 option_reader store_size;        // in bytes, with a unit such as M or GiB
 option_reader store_choice;      // takes any case, and stores the table's spelling
 option_reader store_layers;      // a number, all or auto
-option_reader store_words;       // any text but a number
+option_reader store_words;       // any text but a number, for which it suggests the hint
 option_reader store_or_zero;     // -1 becomes 0, which is how brisk says automatic or all
 option_reader store_cache_type;  // a name, or GGUF's number for it
 option_reader store_chat_format; // a known name, or Jinja text
@@ -59,7 +59,8 @@ option_reader store_draft_model; // a model, or llama-cpp-python's name for havi
 option_reader store_draft_limit; // 0 turns speculation off
 // For switches.
 option_reader store_opposite;
-option_reader store_none; // "none", if it is on
+option_reader store_word; // the hint, if it is on
+option_reader store_most; // INT32_MAX, likewise
 
 bool looks_like_switch(const char *argument);
 bool looks_like_fraction(const char *argument);

@@ -4,7 +4,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-#include "cli/option_parser.h"
+#include "cli/option_adapters.h"
 
 // llama-cpp-python's switches have a value. Elsewhere, the "no" of "-v no way" starts a prompt.
 static bool is_value_of(const option_parser *parser, const option *entry, const char *argument) {
@@ -89,12 +89,13 @@ static bool join_hub_name(option_parser *parser, brisk_error *error) {
 
 bool options_parse(unsigned groups, int count, char **arguments, settings *out,
                    brisk_error *error) {
-    *out = (settings){.operands = arguments,
-                      .engine.size = sizeof out->engine,
-                      .host = "127.0.0.1",
-                      .port = 8080,
-                      .replies = presets_none(),
-                      .bench = {.iterations = 3, .seed = 42}};
+    *out =
+        (settings){.operands = arguments,
+                   .engine = {.size = sizeof out->engine, .generates = !(groups & OPTIONS_SERVER)},
+                   .host = "127.0.0.1",
+                   .port = 8080,
+                   .replies = presets_none(),
+                   .bench = {.iterations = 3, .seed = 42}};
     option_parser parser = {.groups = groups | OPTIONS_GENERAL, .out = out};
     if (!parse_arguments(&parser, count, arguments, error))
         return false;
@@ -102,10 +103,11 @@ bool options_parse(unsigned groups, int count, char **arguments, settings *out,
     return out->help || ((!reads_variables || find_config(&parser, error)) &&
                          options_read_config(&parser, error) &&
                          (!reads_variables || options_read_variables(&parser, error)) &&
-                         join_hub_name(&parser, error));
+                         join_hub_name(&parser, error) && options_gather_adapters(&parser, error));
 }
 
 void settings_free(settings *given) {
+    free(given->adapters);
     name_list_free(&given->notes);
     name_list_free(&given->kept);
 }

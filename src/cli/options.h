@@ -37,11 +37,15 @@ typedef struct settings {
     name_list kept;  // texts that other members point to
 
     brisk_options engine;
+    // Three ways of giving adapters, which have been worked into the list that engine points to.
+    text_list lora_paths;
+    text_list scaled_loras;
+    text_list named_loras;
+    brisk_adapter *adapters;
 
     const char *host;
     int32_t port;
     const char *api_key;
-    const char *alias;
     text_list image_hosts;
 
     const char *system;

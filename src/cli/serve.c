@@ -4,13 +4,18 @@
 #include "cli/commands.h"
 #include "server/server.h"
 
+static const char *const INVITATIONS[] = {
+    [BRISK_TASK_GENERATE] = "Chat in your browser at %s/\n",
+    [BRISK_TASK_EMBED] = "Post texts to %s/v1/embeddings\n",
+    [BRISK_TASK_RERANK] = "Post a query and documents to %s/v1/rerank\n",
+};
+
 bool command_serve(const settings *given, brisk_error *error) {
     // Listening comes first, so that a port in use is reported before a long download.
     server_options options = {
         .host = given->host,
         .port = given->port,
         .api_key = given->api_key,
-        .alias = given->alias,
         .image_hosts = given->image_hosts.items,
         .image_host_count = (size_t)given->image_hosts.count,
     };
@@ -22,7 +27,7 @@ bool command_serve(const settings *given, brisk_error *error) {
     if (serving) {
         interrupt_catch(true);
         printf("Listening on %s\n", server_url(service));
-        printf("Chat in your browser at %s/\n", server_url(service));
+        printf(INVITATIONS[brisk_engine_info(engine)->task], server_url(service));
         fflush(stdout);
         interrupt_wait();
         interrupt_release(); // a second signal ends the process at once

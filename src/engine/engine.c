@@ -8,6 +8,7 @@
 #include "base/cpu_features.h"
 #include "base/log.h"
 #include "engine/device.h"
+#include "engine/embed_fit.h"
 #include "engine/report.h"
 #include "engine/sized.h"
 #include "store/hub.h"
@@ -54,11 +55,17 @@ static bool read_options(const brisk_options *given, brisk_options *options, bac
     if (options->threads < 0 || options->threads > MAX_THREADS)
         return error_field(error, "threads",
                            "threads must be from 1 to %d, or 0 to leave it to brisk", MAX_THREADS);
+    if (options->cpu_expert_layers < 0)
+        return error_field(error, "cpu_expert_layers", "a number of layers cannot be negative");
+    options->embeds |= options->pooling != NULL;
+    if (options->embeds && options->generates)
+        return error_field(error, "embeds", "one engine cannot both embed and generate");
     *config = (backend_config){
         .threads = options->threads,
         .kernels = options->kernels,
         .max_rows = MAX_ROWS,
         .max_outputs = MAX_OUTPUTS,
+        .cpu_expert_layers = options->cpu_expert_layers,
     };
     return read_step_options(options, error) &&
            backend_config_set_kv_types(config, options->key_type, options->value_type, error);
@@ -91,19 +98,35 @@ static bool open_disk(brisk_engine *engine, brisk_options *options, brisk_error 
     return engine->disk != NULL;
 }
 
-// A path's last part, less its extension.
-static char *name_from_path(const char *path) {
-    static const char extension[] = ".gguf";
-    const size_t extension_length = sizeof extension - 1;
-    size_t end = strlen(path);
-    while (end > 1 && path[end - 1] == '/')
-        end--;
-    size_t start = end;
-    while (start > 0 && path[start - 1] != '/')
-        start--;
-    if (end - start > extension_length && strcmp(path + end - extension_length, extension) == 0)
-        end -= extension_length;
-    return strndup(path + start, end - start);
+static bool load_embedding_model(brisk_engine *engine, const char *path,
+                                 const brisk_options *options, brisk_error *error) {
+    if (options->generates)
+        return error_field(error, "model",
+                           "%s is for embedding or reranking, and cannot generate text; "
+                           "'brisk serve' gives it /v1/embeddings or /v1/rerank",
+                           engine->name);
+    if (options->draft_model || options->cache_dir || options->adapter_count > 0)
+        return error_field(error, "model",
+                           "an embedding model takes no draft model, cache directory or adapter");
+    model_options wanted = {.quant = options->quant, .context_tokens = options->context_tokens};
+    engine->embeds = embedding_open(path, &wanted, options->pooling, error);
+    engine->loaded = engine->embeds ? engine->embeds->body : NULL;
+    return engine->embeds != NULL;
+}
+
+static bool load_language_model(brisk_engine *engine, const char *path,
+                                const brisk_options *options, brisk_error *error) {
+    if (!adapter_list_resolve(&engine->adapters, options, engine->name, error))
+        return false;
+    model_options wanted = {.quant = options->quant,
+                            .chat_template = options->chat_template,
+                            .sees = true,
+                            .projector = options->projector,
+                            .context_tokens = options->context_tokens,
+                            .adapters = engine->adapters.sources,
+                            .adapter_count = engine->adapters.count};
+    engine->loaded = model_open(path, &wanted, error);
+    return engine->loaded != NULL;
 }
 
 static bool load_model(brisk_engine *engine, const char *name, const brisk_options *options,
@@ -113,14 +136,13 @@ static bool load_model(brisk_engine *engine, const char *name, const brisk_optio
     if (!path)
         return false;
     *start_time = clock_seconds();
-    engine->name = strcmp(path, name) == 0 ? name_from_path(path) : strdup(name);
-    model_options wanted = {.quant = options->quant,
-                            .chat_template = options->chat_template,
-                            .sees = true,
-                            .projector = options->projector};
-    engine->loaded = model_open(path, &wanted, error);
+    engine->name = options->alias ? strdup(options->alias) : name_from_source(name, path);
+    bool embeds = options->embeds || embedding_model_is_at(path);
+    bool loaded = engine->name ? (embeds ? load_embedding_model
+                                         : load_language_model)(engine, path, options, error)
+                               : error_no_memory(error);
     free(path);
-    return engine->loaded && (engine->name || error_no_memory(error));
+    return loaded;
 }
 
 static bool load_draft(brisk_engine *engine, const brisk_options *options, brisk_error *error) {
@@ -130,10 +152,75 @@ static bool load_draft(brisk_engine *engine, const brisk_options *options, brisk
     char *path = hub_resolve(options->draft_model, &hub, error);
     // Only a folder's weights are sure to be floats, which can be quantised.
     bool is_folder = path && path_kind_of(path) == PATH_FOLDER;
-    model_options wanted = {.quant = is_folder ? options->quant : NULL, .chat_template = "chatml"};
+    model_options wanted = {.quant = is_folder ? options->quant : NULL,
+                            .chat_template = "chatml",
+                            .context_tokens = options->context_tokens};
     engine->draft = path ? model_open(path, &wanted, error) : NULL;
     free(path);
     return engine->draft && draft_model_suits(engine->draft, engine->loaded, error);
+}
+
+// The two kinds of start return the backend that they have opened.
+static const backend *start_generating(brisk_engine *engine, fit_request request,
+                                       backend_config *config, startup_report *report,
+                                       brisk_error *error) {
+    const model *loaded = engine->loaded;
+    if ((loaded->eyes && !tower_fit(loaded->eyes, request.class, config, &request.available,
+                                    &report->tower, error)) ||
+        !fit_memory(&request, config, &report->fit, error))
+        return NULL;
+    step_setup setup = {request.class,
+                        loaded,
+                        *config,
+                        report->tower,
+                        engine->disk,
+                        engine->draft,
+                        report->options->step_budget_ms / 1e3};
+    engine->loop = step_loop_start(&setup, error);
+    if (!engine->loop || !request_rules_init(&engine->rules, loaded, config->context_tokens,
+                                             report->options->context_shift, error))
+        return NULL;
+    if (loaded->eyes &&
+        !(engine->rules.pictures = picture_store_new(loaded->eyes, report->tower.store_bytes))) {
+        error_no_memory(error);
+        return NULL;
+    }
+    engine->rules.most_drafts = report->options->max_draft_tokens;
+    return step_loop_backend(engine->loop);
+}
+
+static const backend *start_embedding(brisk_engine *engine, fit_request request,
+                                      backend_config *config, startup_report *report,
+                                      brisk_error *error) {
+    if (embed_fit(engine->embeds, &request, config, &report->fit, error))
+        engine->embedding_loop = embedder_start(engine->embeds, request.class, config, error);
+    return engine->embedding_loop ? embedder_backend(engine->embedding_loop) : NULL;
+}
+
+static brisk_info describe(const brisk_engine *engine, const backend *device,
+                           const backend_config *config) {
+    const model *loaded = engine->loaded;
+    brisk_info info = {
+        .name = engine->name,
+        .path = store_path(loaded->files),
+        .device = config->cpu_layers > 0 ? "GPU and CPU" : device->class->device,
+        .kernels = device->kernels,
+        .threads = config->threads,
+        .context_tokens = config->context_tokens,
+        .trained_context_tokens = loaded->trained_context_tokens,
+        .vocabulary_size = loaded->forward.vocabulary_size,
+        .projector = loaded->eyes ? store_path(loaded->eyes->files) : NULL,
+        .adapters = (const char *const *)engine->adapters.names,
+        .adapter_count = (size_t)engine->adapters.count,
+    };
+    const embedding_model *embeds = engine->embeds;
+    if (embeds) {
+        info.task = embeds->pooling == POOLING_RANK ? BRISK_TASK_RERANK : BRISK_TASK_EMBED;
+        info.embedding_size = info.task == BRISK_TASK_EMBED ? embeds->width : 0;
+        info.pooling = pooling_name(embeds->pooling);
+        info.vocabulary_size = tokenizer_size(loaded->vocabulary);
+    }
+    return info;
 }
 
 static bool start(brisk_engine *engine, const backend_class *class, backend_config *config,
@@ -153,42 +240,19 @@ static bool start(brisk_engine *engine, const backend_class *class, backend_conf
         .available = report->available_memory,
         .gpu_layers = report->options->gpu_layers,
     };
-    if ((loaded->eyes &&
-         !tower_fit(loaded->eyes, class, config, &request.available, &report->tower, error)) ||
-        !fit_memory(&request, config, &report->fit, error))
+    const backend *device = (engine->embeds ? start_embedding : start_generating)(
+        engine, request, config, report, error);
+    if (!device)
         return false;
-    step_setup setup = {class,
-                        loaded,
-                        *config,
-                        report->tower,
-                        engine->disk,
-                        engine->draft,
-                        report->options->step_budget_ms / 1e3};
-    engine->loop = step_loop_start(&setup, error);
-    if (!engine->loop || !request_rules_init(&engine->rules, loaded, config->context_tokens,
-                                             report->options->context_shift, error))
-        return false;
-    if (loaded->eyes &&
-        !(engine->rules.pictures = picture_store_new(loaded->eyes, report->tower.store_bytes)))
-        return error_no_memory(error);
-    engine->rules.most_drafts = report->options->max_draft_tokens;
-    engine->info = (brisk_info){
-        .name = engine->name,
-        .path = store_path(loaded->files),
-        .device = config->cpu_layers > 0 ? "GPU and CPU" : class->device,
-        .kernels = step_loop_backend(engine->loop)->kernels,
-        .threads = config->threads,
-        .context_tokens = config->context_tokens,
-        .trained_context_tokens = loaded->trained_context_tokens,
-        .vocabulary_size = loaded->forward.vocabulary_size,
-        .projector = loaded->eyes ? store_path(loaded->eyes->files) : NULL,
-    };
+    engine->rules.loaded = loaded;
+    engine->rules.adapters = &engine->adapters;
+    engine->info = describe(engine, device, config);
     engine->config = *config;
     engine->config.kernels = class == &cuda_backend ? NULL : engine->info.kernels;
     engine->fit = report->fit;
     report->info = &engine->info;
     report->loaded = loaded;
-    report->kernels_reason = step_loop_backend(engine->loop)->kernels_reason;
+    report->kernels_reason = device->kernels_reason;
     report->disk = engine->disk;
     report->config = &engine->config;
     return true;
@@ -256,11 +320,15 @@ void brisk_engine_close(brisk_engine *engine) {
     if (!engine)
         return;
     step_loop_stop(engine->loop);
+    embedder_stop(engine->embedding_loop);
     disk_cache_close(engine->disk);
     request_rules_free(&engine->rules);
-    if (engine->loaded)
+    if (engine->embeds)
+        embedding_close(engine->embeds);
+    else
         model_close(engine->loaded);
     model_close(engine->draft);
+    adapter_list_free(&engine->adapters);
     free(engine->name);
     free(engine);
 }
@@ -269,35 +337,26 @@ const brisk_info *brisk_engine_info(const brisk_engine *engine) {
     return &engine->info;
 }
 
+bool engine_does(const brisk_engine *engine, brisk_task task, brisk_error *error) {
+    static const char *const USES[] = {
+        [BRISK_TASK_GENERATE] = "generates text",
+        [BRISK_TASK_EMBED] = "makes embeddings, at /v1/embeddings",
+        [BRISK_TASK_RERANK] = "reranks, at /v1/rerank",
+    };
+    static const char *const FIXES[] = {
+        [BRISK_TASK_GENERATE] = "to generate text, serve a chat model without --embeddings",
+        [BRISK_TASK_EMBED] = "for embeddings, serve a model such as "
+                             "sentence-transformers/all-MiniLM-L6-v2, or a chat model with "
+                             "--embeddings",
+        [BRISK_TASK_RERANK] =
+            "to rerank, serve a model such as cross-encoder/ms-marco-MiniLM-L6-v2",
+    };
+    return engine->info.task == task || error_field(error, "model", "this model only %s; %s",
+                                                    USES[engine->info.task], FIXES[task]);
+}
+
 void brisk_engine_stats(const brisk_engine *engine, brisk_stats *stats, size_t size) {
-    brisk_stats current = step_loop_stats(engine->loop);
+    brisk_stats current =
+        engine->loop ? step_loop_stats(engine->loop) : embedder_stats(engine->embedding_loop);
     sized_write(stats, size, &current, sizeof current);
-}
-
-int32_t *brisk_tokenize(const brisk_engine *engine, const char *text, size_t length, unsigned flags,
-                        size_t *count, brisk_error *error) {
-    token_list tokens = {0};
-    *count = 0;
-    // Reserving first keeps an empty result apart from a failure.
-    if ((ARRAY_RESERVE(tokens.ids, tokens.capacity, 1) || error_no_memory(error)) &&
-        tokenizer_encode(engine->loaded->vocabulary, text, length, flags, &tokens, error)) {
-        *count = tokens.count;
-        return tokens.ids;
-    }
-    free(tokens.ids);
-    return NULL;
-}
-
-const char *brisk_token_bytes(const brisk_engine *engine, int32_t token, size_t *length) {
-    const tokenizer *vocabulary = engine->loaded->vocabulary;
-    *length = 0;
-    if (token < 0 || token >= tokenizer_size(vocabulary))
-        return token >= 0 && token < engine->info.vocabulary_size ? "" : NULL;
-    text_view bytes = tokenizer_bytes(vocabulary, token);
-    *length = bytes.length;
-    return bytes.data;
-}
-
-void brisk_free(void *memory) {
-    free(memory);
 }

@@ -64,6 +64,7 @@ brisk_request request_defaults(const request_rules *rules) {
         .repeat_last_n = 64,
         .slide = rules->slides,
         .max_draft_tokens = -1,
+        .adapter = rules->adapters->usual,
     };
 }
 
@@ -240,18 +241,40 @@ static bool take_form(const request_rules *rules, checked_request *out, brisk_er
 // ---- The prompt ----
 
 // The digest is a strong one so that nobody can work towards another's root.
+static bool hash_root(const void *bytes, size_t length, uint64_t *root, brisk_error *error) {
+    unsigned char digest[SHA256_DIGEST_LENGTH];
+    if (!SHA256(bytes, length, digest))
+        return error_no_memory(error);
+    memcpy(root, digest, sizeof *root);
+    *root |= UINT64_C(1) << 63;
+    return true;
+}
+
 static bool take_salt(checked_request *out, brisk_error *error) {
     const char *salt = out->given.cache_salt;
-    if (!salt)
-        return true;
-    if (!*salt)
+    if (salt && !*salt)
         return error_field(error, "cache_salt", "cache_salt must not be empty");
-    unsigned char digest[SHA256_DIGEST_LENGTH];
-    if (!SHA256((const unsigned char *)salt, strlen(salt), digest))
-        return error_no_memory(error);
-    memcpy(&out->cache_root, digest, sizeof out->cache_root);
-    out->cache_root |= UINT64_C(1) << 63;
-    return true;
+    return !salt || hash_root(salt, strlen(salt), &out->cache_root, error);
+}
+
+// It comes last, since images and grammars are the same under every adapter. The key starts with a
+// zero byte, as no salt can.
+static bool take_adapter(const request_rules *rules, checked_request *out, brisk_error *error) {
+    const char *name = out->given.adapter;
+    if (!name)
+        return true;
+    out->adapter = adapter_list_find(rules->adapters, name);
+    if (out->adapter == 0)
+        return error_field(error, "adapter", "no adapter is named \"%.200s\"", name);
+    buffer key = {0};
+    buffer_append_char(&key, '\0');
+    buffer_append(&key, &out->cache_root, sizeof out->cache_root);
+    buffer_append(&key, &rules->adapters->sources[out->adapter - 1].scale, sizeof(float));
+    buffer_append_text(&key, name);
+    bool hashed = key.failed ? error_no_memory(error)
+                             : hash_root(key.data, key.length, &out->cache_root, error);
+    buffer_free(&key);
+    return hashed;
 }
 
 static bool take_prompt(const request_rules *rules, checked_request *out, brisk_error *error) {
@@ -274,7 +297,7 @@ bool request_check(const request_rules *rules, const brisk_request *given, check
            settle_stops(rules, out, error) && check_biases(rules, &out->given, error) &&
            take_sampling(rules, out, error) && take_salt(out, error) &&
            take_shown_tokens(rules, out, error) && take_form(rules, out, error) &&
-           take_prompt(rules, out, error);
+           take_prompt(rules, out, error) && take_adapter(rules, out, error);
 }
 
 void checked_request_free(checked_request *request) {

@@ -1,6 +1,7 @@
 // Turning a caller's request into a checked one that owns its tokens. Runs on the caller's thread.
 #pragma once
 
+#include "engine/adapter_list.h"
 #include "engine/grammar_store.h"
 #include "engine/prompt_fit.h"
 #include "sample/sampler.h"
@@ -15,6 +16,7 @@ typedef struct request_rules {
     token_list control_tokens; // the others
     picture_store *pictures;   // NULL if the model cannot see
     grammar_store *grammars;
+    const adapter_list *adapters;
 } request_rules;
 
 typedef struct checked_request {

@@ -10,6 +10,8 @@ void brisk_request_init(const brisk_engine *engine, brisk_request *request, size
 }
 
 brisk_stream *brisk_submit(brisk_engine *engine, const brisk_request *request, brisk_error *error) {
+    if (!engine_does(engine, BRISK_TASK_GENERATE, error))
+        return NULL;
     brisk_stream *stream = calloc(1, sizeof *stream);
     if (!stream) {
         error_no_memory(error);
@@ -51,4 +53,18 @@ void brisk_stream_close(brisk_stream *stream) {
     brisk_stream_set_notify(stream, NULL, NULL);
     brisk_stream_cancel(stream);
     stream_release(stream);
+}
+
+void brisk_embed_request_init(brisk_embed_request *request, size_t size) {
+    brisk_embed_request defaults = embed_request_defaults();
+    sized_write(request, size, &defaults, sizeof defaults);
+}
+
+brisk_embedding *brisk_embed(brisk_engine *engine, const brisk_embed_request *request,
+                             brisk_error *error) {
+    brisk_embed_request given = embed_request_defaults();
+    if (!sized_read(&given, sizeof given, request, "brisk_embed_request", error) ||
+        !engine_does(engine, given.query ? BRISK_TASK_RERANK : BRISK_TASK_EMBED, error))
+        return NULL;
+    return embedder_submit(engine->embedding_loop, &given, error);
 }

@@ -3,6 +3,7 @@
 #include "server/call_arguments.h"
 #include "server/json_write.h"
 #include "server/reply_write.h"
+#include "server/served_models.h"
 
 // ---- Errors ----
 
@@ -80,7 +81,7 @@ static void write_block(const reply *answer, size_t index, bool is_empty, buffer
 static void write_head(const reply *answer, buffer *out) {
     buffer_printf(out, "{\"id\":\"msg_%s\",\"type\":\"message\",\"role\":\"assistant\",\"model\":",
                   answer->id);
-    json_write_text(out, answer->call->site->model_name);
+    json_write_text(out, served_name(answer->call));
     buffer_append_text(out, ",\"content\":[");
 }
 

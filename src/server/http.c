@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/net.h"
+#include "engine/engine.h"
 #include "server/json_read.h"
 #include "server/routes.h"
 
@@ -182,6 +183,7 @@ static exchange *exchange_open(http_site *site, struct MHD_Connection *connectio
     atomic_fetch_add(&site->open_exchanges, 1);
     call->site = site;
     call->engine = atomic_load(&site->engine);
+    call->path = path;
     call->connection = connection;
     call->socket =
         MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
@@ -204,6 +206,8 @@ static bool receive(exchange *call, const char *bytes, size_t length) {
 
 static bool handle(exchange *call, brisk_error *error) {
     call->arrived = clock_seconds();
+    if (call->route->generates && !engine_does(call->engine, BRISK_TASK_GENERATE, error))
+        return false;
     if (strcmp(call->route->method, "POST") == 0) {
         call->json = json_parse_body(&call->body, error);
         if (!call->json)

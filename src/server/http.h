@@ -43,6 +43,7 @@ typedef struct http_source {
 typedef struct exchange {
     http_site *site;
     brisk_engine *engine;
+    const char *path;
     json_object *json; // a POST's body, which is an object
     int socket;
     double arrived; // when the body was all in

@@ -3,6 +3,7 @@
 #include "server/llama.h"
 #include "server/prompts.h"
 #include "server/reply_write.h"
+#include "server/served_models.h"
 
 // ---- The reply ----
 
@@ -62,7 +63,7 @@ static void write_result(const reply *answer, size_t index, buffer *out) {
     usage.generated_tokens = part->generated_tokens;
     write_output(answer, index, true, out);
     buffer_append_text(out, ",\"model\":");
-    json_write_text(out, answer->call->site->model_name);
+    json_write_text(out, served_name(answer->call));
     write_prompt(answer, part, out);
     buffer_append_text(out, ",\"generation_settings\":");
     llama_write_settings(answer->call->engine, &answer->chosen.request, out);

@@ -1,4 +1,4 @@
-// OpenAI's envelopes: errors, the model list, and all of a reply but its choices' content.
+// OpenAI's envelopes: errors, and all of a reply but its choices' content.
 #include "server/openai.h"
 
 #include <inttypes.h>
@@ -6,6 +6,7 @@
 #include "server/conversation.h"
 #include "server/json_write.h"
 #include "server/reply_write.h"
+#include "server/served_models.h"
 
 static const char *error_code(unsigned status, const brisk_error *error) {
     if (error->status == BRISK_CONTEXT_EXCEEDED)
@@ -29,35 +30,6 @@ void openai_write_error(buffer *out, unsigned status, const brisk_error *error) 
     buffer_append_text(out, "}}");
 }
 
-// ---- Models ----
-
-// Clients look for the context under vLLM's, OpenRouter's or llama-server's name.
-static void write_model(const exchange *call, buffer *out) {
-    const brisk_info *info = brisk_engine_info(call->engine);
-    buffer_append_text(out, "{\"id\":");
-    json_write_text(out, call->site->model_name);
-    buffer_printf(out,
-                  ",\"object\":\"model\",\"created\":%" PRId64 ",\"owned_by\":\"brisk\","
-                  "\"max_model_len\":%d,\"context_length\":%d,"
-                  "\"meta\":{\"n_ctx\":%d,\"n_ctx_train\":%d,\"n_vocab\":%d}}",
-                  call->site->started, info->context_tokens, info->context_tokens,
-                  info->context_tokens, info->trained_context_tokens, info->vocabulary_size);
-}
-
-bool openai_serve_models(exchange *call, brisk_error *error) {
-    buffer json = {0};
-    buffer_append_text(&json, "{\"object\":\"list\",\"data\":[");
-    write_model(call, &json);
-    buffer_append_text(&json, "]}");
-    return http_reply_json(call, &json, error);
-}
-
-bool openai_serve_model(exchange *call, brisk_error *error) {
-    buffer json = {0};
-    write_model(call, &json);
-    return http_reply_json(call, &json, error);
-}
-
 // ---- Requests ----
 
 bool openai_read_stream_options(const field *body, reply *answer) {
@@ -72,7 +44,7 @@ bool openai_read_stream_options(const field *body, reply *answer) {
 static void write_head(const openai_shape *shape, const reply *answer, buffer *out) {
     buffer_printf(out, "{\"id\":\"%s-%s\",\"object\":\"%s\",\"created\":%" PRId64 ",\"model\":",
                   shape->id_prefix, answer->id, shape->object, answer->created);
-    json_write_text(out, answer->call->site->model_name);
+    json_write_text(out, served_name(answer->call));
     buffer_append_text(out, ",\"system_fingerprint\":\"brisk-" BRISK_VERSION "\",\"choices\":[");
 }
 

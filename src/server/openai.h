@@ -5,8 +5,6 @@
 
 bool openai_serve_chat(exchange *call, brisk_error *error);
 bool openai_serve_completions(exchange *call, brisk_error *error);
-bool openai_serve_models(exchange *call, brisk_error *error);
-bool openai_serve_model(exchange *call, brisk_error *error);
 error_writer openai_write_error;
 
 bool openai_read_stream_options(const field *body, reply *answer);

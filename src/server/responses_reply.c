@@ -5,6 +5,7 @@
 #include "server/json_write.h"
 #include "server/reply_write.h"
 #include "server/responses.h"
+#include "server/served_models.h"
 
 // ---- Items ----
 
@@ -163,7 +164,7 @@ void responses_write_response(const reply *answer, response_stage stage, buffer 
     buffer_printf(
         out, "{\"id\":\"resp_%s\",\"object\":\"response\",\"created_at\":%" PRId64 ",\"model\":",
         answer->id, answer->created);
-    json_write_text(out, answer->call->site->model_name);
+    json_write_text(out, served_name(answer->call));
     write_status(answer, is_over ? responses_status(answer) : "in_progress", out);
     buffer_append_text(out, ",\"output\":[");
     for (size_t i = 0; is_over && i < answer->choices->parts.count; i++) {

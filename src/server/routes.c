@@ -2,11 +2,13 @@
 #include "server/routes.h"
 
 #include "server/anthropic.h"
+#include "server/embeddings.h"
 #include "server/extras.h"
 #include "server/llama.h"
 #include "server/openai.h"
 #include "server/page.h"
 #include "server/responses.h"
+#include "server/served_models.h"
 
 static bool serve_health(exchange *call, brisk_error *error) {
     brisk_stats stats;
@@ -28,25 +30,37 @@ static bool serve_metrics(exchange *call, brisk_error *error) {
 
 // OpenAI's paths without /v1 are for clients whose base URL leaves it out.
 static const route routes[] = {
-    {"POST", "/v1/chat/completions", .handle = openai_serve_chat},
-    {"POST", "/chat/completions", .handle = openai_serve_chat},
-    {"POST", "/v1/responses", .handle = responses_serve},
-    {"POST", "/responses", .handle = responses_serve},
-    {"POST", "/v1/completions", .handle = openai_serve_completions},
-    {"POST", "/v1/engines/copilot-codex/completions", .handle = openai_serve_completions},
-    {"GET", "/v1/models", .handle = openai_serve_models},
-    {"GET", "/models", .handle = openai_serve_models},
-    {"GET", "/v1/models/*", .handle = openai_serve_model},
-    {"POST", "/v1/messages", .handle = anthropic_serve_messages,
+    {"POST", "/v1/chat/completions", .handle = openai_serve_chat, .generates = true},
+    {"POST", "/chat/completions", .handle = openai_serve_chat, .generates = true},
+    {"POST", "/v1/responses", .handle = responses_serve, .generates = true},
+    {"POST", "/responses", .handle = responses_serve, .generates = true},
+    {"POST", "/v1/completions", .handle = openai_serve_completions, .generates = true},
+    {"POST", "/v1/engines/copilot-codex/completions", .handle = openai_serve_completions,
+     .generates = true},
+    {"POST", "/v1/embeddings", .handle = embeddings_serve_openai},
+    {"POST", "/embeddings", .handle = embeddings_serve_either},
+    {"POST", "/embedding", .handle = embeddings_serve_llama, .write_error = llama_write_error},
+    {"POST", "/v1/rerank", .handle = embeddings_serve_rerank},
+    {"POST", "/v2/rerank", .handle = embeddings_serve_rerank},
+    {"POST", "/rerank", .handle = embeddings_serve_rerank},
+    {"POST", "/v1/reranking", .handle = embeddings_serve_rerank},
+    {"POST", "/reranking", .handle = embeddings_serve_rerank},
+    {"GET", "/v1/models", .handle = served_models_list},
+    {"GET", "/models", .handle = served_models_list},
+    {"GET", "/v1/models/*", .handle = served_models_describe},
+    {"POST", "/v1/messages", .handle = anthropic_serve_messages, .generates = true,
      .write_error = anthropic_write_error},
-    {"POST", "/v1/messages/count_tokens", .handle = anthropic_serve_count,
+    {"POST", "/v1/messages/count_tokens", .handle = anthropic_serve_count, .generates = true,
      .write_error = anthropic_write_error},
-    {"POST", "/completion", .handle = llama_serve_completion, .write_error = llama_write_error},
-    {"POST", "/completions", .handle = llama_serve_completion, .write_error = llama_write_error},
-    {"POST", "/infill", .handle = llama_serve_infill, .write_error = llama_write_error},
+    {"POST", "/completion", .handle = llama_serve_completion, .generates = true,
+     .write_error = llama_write_error},
+    {"POST", "/completions", .handle = llama_serve_completion, .generates = true,
+     .write_error = llama_write_error},
+    {"POST", "/infill", .handle = llama_serve_infill, .generates = true,
+     .write_error = llama_write_error},
     {"POST", "/tokenize", .handle = llama_serve_tokenize, .write_error = llama_write_error},
     {"POST", "/detokenize", .handle = llama_serve_detokenize, .write_error = llama_write_error},
-    {"POST", "/apply-template", .handle = llama_serve_apply_template,
+    {"POST", "/apply-template", .handle = llama_serve_apply_template, .generates = true,
      .write_error = llama_write_error},
     {"GET", "/props", .handle = llama_serve_props, .write_error = llama_write_error},
     {"GET", "/slots", .handle = llama_serve_slots, .write_error = llama_write_error},

@@ -10,6 +10,7 @@ typedef struct route {
     const char *path;   // a last '*' stands for any ending
     bool (*handle)(exchange *call, brisk_error *error);
     error_writer *write_error; // in the dialect's shape; NULL for OpenAI's
+    bool generates;            // or prepares to, so an embedding model refuses it
     bool needs_no_key;
     bool needs_no_model; // so it is served during the load, when call->engine is NULL
 } route;

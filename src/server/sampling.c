@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "server/presets.h"
+#include "server/served_models.h"
 
 enum { MAX_CHOICES = 128 };
 
@@ -208,6 +209,7 @@ bool sampling_read(const field *body, const brisk_engine *engine, sampling *out)
     *out = (sampling){0};
     brisk_request *request = &out->request;
     presets_init_request(engine, request);
+    request->adapter = served_adapter(engine, body->value);
     bool valid = refuse_unsupported(body) && read_lengths(body, request) &&
                  read_samplers(body, request) && read_sliding(body, engine, request) &&
                  read_caching(body, request) && read_speculation(body, request) &&

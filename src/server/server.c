@@ -71,7 +71,6 @@ server *server_start(const server_options *options, brisk_error *error) {
     site->api_key = options->api_key;
     site->image_hosts = options->image_hosts;
     site->image_host_count = options->image_host_count;
-    site->model_name = options->alias;
     site->started = time(NULL);
     site->stop_alarm = net_bell_open(error);
     site->idle_bell = net_bell_open(error);
@@ -93,9 +92,9 @@ bool server_attach(server *service, brisk_engine *engine, const brisk_options *o
     site->slots = slot_table_new(stats.max_running_sequences, error);
     if (!site->slots)
         return false;
-    if (!site->model_name)
-        site->model_name = brisk_engine_info(engine)->name;
-    site->watch = watch_start(engine, options);
+    site->model_name = brisk_engine_info(engine)->name;
+    if (brisk_engine_info(engine)->task == BRISK_TASK_GENERATE) // it predicts decoding
+        site->watch = watch_start(engine, options);
     atomic_store(&site->engine, engine);
     return true;
 }

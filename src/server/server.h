@@ -11,7 +11,6 @@ typedef struct server_options {
     const char *host;
     int port;            // 0 picks a free one
     const char *api_key; // NULL to require none
-    const char *alias;   // NULL for the model's own name
     // Those from which image URLs may be fetched, each HOST or HOST:PORT. With none, no URL is.
     const char *const *image_hosts;
     size_t image_host_count;

@@ -4,7 +4,8 @@
 #include "base/error.h"
 
 typedef struct hub_options {
-    bool refresh; // ask the hub for the newest revision even when a whole copy is cached
+    bool refresh;    // ask the hub for the newest revision even when a whole copy is cached
+    bool is_adapter; // a PEFT adapter's files come before any model's
     brisk_progress_fn *progress;
     void *progress_user;
 } hub_options;

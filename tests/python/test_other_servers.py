@@ -167,7 +167,7 @@ def test_flags_beat_the_config_file_which_beats_variables(brisk, tiny_model, tmp
 
 def test_bad_variables_are_named(fails):
     assert "N_CTX takes a whole number" in fails("serve", "m", N_CTX="4k")
-    assert "LORA_PATH is not supported" in fails("serve", "m", LORA_PATH="a.gguf")
+    assert "LORA_BASE is not supported" in fails("serve", "m", LORA_BASE="a.gguf")
     assert "LLAMA_API_KEY needs a value" in fails("serve", "m", LLAMA_API_KEY="")
     assert "needs a MODEL" in fails("run", LLAMA_ARG_MODEL="m")
 

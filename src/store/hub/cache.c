@@ -164,7 +164,8 @@ static hub_copy check_without_tree(const hub_repo *repo, const char *commit,
     name_list_sort(&paths);
     if (listed && hub_choose(repo, &paths, &chosen, &entry, NULL)) {
         if (!*entry)
-            copy = judge_safetensors(repo, commit, path, &paths);
+            copy = repo->options.is_adapter ? COPY_WHOLE
+                                            : judge_safetensors(repo, commit, path, &paths);
         else if (hub_cache_path(repo, path, NULL, "snapshots/%s/%s", commit, entry))
             copy = hub_choice_is_final(repo, entry) ? COPY_WHOLE : COPY_FALLBACK;
     }

@@ -8,6 +8,9 @@
 #include "store/projectors.h"
 #include "store/shards.h"
 
+static const char PEFT_SETTINGS[] = "adapter_config.json",
+                  PEFT_WEIGHTS[] = "adapter_model.safetensors";
+
 // The usual balance of size and quality first, then larger ones, then smaller.
 static const char *const PREFERRED[] = {
     "Q4_K_M",    "Q4_K_XL", "Q4_K",   "Q4_K_S", "IQ4_XS", "IQ4_NL", "Q4_0", "MXFP4",
@@ -136,11 +139,19 @@ static bool add_if_present(const name_list *paths, const char *path, name_list *
 }
 
 static bool choose_safetensors(const name_list *paths, name_list *chosen, brisk_error *error) {
-    static const char *const SMALL[] = {"config.json",           "generation_config.json",
-                                        "tokenizer_config.json", "special_tokens_map.json",
-                                        "chat_template.jinja",   "chat_template.json",
-                                        "tokenizer.json",        "preprocessor_config.json",
-                                        "processor_config.json"};
+    static const char *const SMALL[] = {"config.json",
+                                        "generation_config.json",
+                                        "tokenizer_config.json",
+                                        "special_tokens_map.json",
+                                        "chat_template.jinja",
+                                        "chat_template.json",
+                                        "tokenizer.json",
+                                        "preprocessor_config.json",
+                                        "processor_config.json",
+                                        "modules.json",
+                                        "1_Pooling/config.json",
+                                        "sentence_bert_config.json",
+                                        "config_sentence_transformers.json"};
     static const char *const OLD_TOKENIZER[] = {"tokenizer.model", "added_tokens.json",
                                                 "vocab.json", "merges.txt"};
     bool ok = true;
@@ -160,6 +171,10 @@ static bool choose_safetensors(const name_list *paths, name_list *chosen, brisk_
 bool hub_choose(const hub_repo *repo, const name_list *paths, name_list *chosen, const char **entry,
                 brisk_error *error) {
     *entry = "";
+    if (repo->options.is_adapter && !repo->quant && name_list_has(paths, PEFT_SETTINGS) &&
+        name_list_has(paths, PEFT_WEIGHTS))
+        return name_list_add(chosen, PEFT_SETTINGS, error) &&
+               name_list_add(chosen, PEFT_WEIGHTS, error);
     bool safetensors = has_safetensors_model(paths);
     if (safetensors && !repo->quant)
         return choose_safetensors(paths, chosen, error);
