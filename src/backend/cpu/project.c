@@ -1,7 +1,11 @@
 // Runs a projection: prepares the input rows, then multiplies strip by strip.
 #include "backend/cpu/strips.h"
 
-enum { TASK_MIN_TOKENS = 48 }; // fewer would repeat too much unpacking
+enum {
+    TASK_MIN_TOKENS = 48, // fewer would repeat too much unpacking
+    // Columns times strips times tokens. Taking a task interrupts the stream from memory.
+    TASK_WORK = 8192,
+};
 
 typedef struct projection {
     cpu_state *cpu;
@@ -12,6 +16,8 @@ typedef struct projection {
     prepared_rows inputs[PROJECT_MAX_MATRICES];
     int strip_count; // over all the matrices; a gate's two count once
     int task_tokens;
+    int task_strips;
+    int run_count; // tasks for the same tokens
 } projection;
 
 static size_t row_list_size(const cpu_state *cpu) {
@@ -41,16 +47,14 @@ static void prepare_rows(void *context, int task, int thread) {
     }
 }
 
-static void project_strip(void *context, int task, int thread) {
-    const projection *job = context;
+// strip counts over all the matrices.
+static void project_strip(const projection *job, int strip, int first, int count,
+                          strip_scratch *scratch) {
     const cpu_state *cpu = job->cpu;
     const cpu_op *step = job->step;
-    strip_scratch *scratch = thread_scratch(cpu, thread);
-    int first = task / job->strip_count * job->task_tokens;
-    int count = MIN(job->token_count - first, job->task_tokens);
     bool gated = job->op->ending == PROJECT_GATE, add = job->op->ending == PROJECT_ADD;
 
-    int m = gated, strip = task % job->strip_count, output_column = job->op->output_column;
+    int m = gated, output_column = job->op->output_column;
     for (; strip >= step->matrices[m].strip_count; m++) {
         strip -= step->matrices[m].strip_count;
         output_column += step->matrices[m].rows;
@@ -75,6 +79,15 @@ static void project_strip(void *context, int task, int thread) {
     });
 }
 
+static void project_strips(void *context, int task, int thread) {
+    const projection *job = context;
+    int first_token = task / job->run_count * job->task_tokens;
+    int token_count = MIN(job->token_count - first_token, job->task_tokens);
+    int first = task % job->run_count * job->task_strips;
+    for (int strip = first; strip < MIN(first + job->task_strips, job->strip_count); strip++)
+        project_strip(job, strip, first_token, token_count, thread_scratch(job->cpu, thread));
+}
+
 static void list_adapter_rows(projection *job) {
     const cpu_state *cpu = job->cpu;
     job->rows = (int32_t *)cpu->shared_scratch;
@@ -96,6 +109,22 @@ static void prepare_inputs(projection *job) {
     pool_run(cpu->workers, DIV_UP(job->token_count, PREPARE_ROWS), prepare_rows, job);
 }
 
+static void cut_tasks(projection *job) {
+    const cpu_op *step = job->step;
+    int wanted = TASKS_PER_THREAD * job->cpu->config.threads;
+    bool gated = job->op->ending == PROJECT_GATE;
+    for (int m = gated; m < step->matrix_count; m++)
+        job->strip_count += step->matrices[m].strip_count;
+    // Tokens are shared out only as far as there are too few strips to keep the threads busy.
+    int shares = DIV_UP(wanted, MAX(job->strip_count, 1));
+    shares = MIN(shares, job->token_count / TASK_MIN_TOKENS);
+    shares = MAX(shares, DIV_UP(job->token_count, TASK_MAX_TOKENS));
+    job->task_tokens = ROUND_UP(DIV_UP(job->token_count, shares), 4);
+    int strips = TASK_WORK / step->matrices[0].columns / job->token_count >> gated;
+    job->task_strips = MAX(MIN(strips, job->strip_count / (2 * wanted)), 1);
+    job->run_count = DIV_UP(job->strip_count, job->task_strips);
+}
+
 void project_run(cpu_state *cpu, const cpu_op *step) {
     projection job = {cpu, step, &step->source->project, .token_count = cpu->row_count};
     if (job.op->adapter)
@@ -103,14 +132,7 @@ void project_run(cpu_state *cpu, const cpu_op *step) {
     if (job.token_count == 0)
         return;
     prepare_inputs(&job);
-
-    for (int m = job.op->ending == PROJECT_GATE; m < step->matrix_count; m++)
-        job.strip_count += step->matrices[m].strip_count;
-    // Tokens are shared out only as far as there are too few strips to keep the threads busy.
-    int shares = DIV_UP(TASKS_PER_THREAD * cpu->config.threads, MAX(job.strip_count, 1));
-    shares = MIN(shares, job.token_count / TASK_MIN_TOKENS);
-    shares = MAX(shares, DIV_UP(job.token_count, TASK_MAX_TOKENS));
-    job.task_tokens = ROUND_UP(DIV_UP(job.token_count, shares), 4);
-    pool_run(cpu->workers, job.strip_count * DIV_UP(job.token_count, job.task_tokens),
-             project_strip, &job);
+    cut_tasks(&job);
+    pool_run(cpu->workers, job.run_count * DIV_UP(job.token_count, job.task_tokens), project_strips,
+             &job);
 }
