@@ -44,6 +44,14 @@ static void gather_mxfp4(const uint8_t *codes, const uint8_t *exponents, size_t 
     }
 }
 
+ALWAYS_INLINE void gather_floats(const tensor_view *view, const uint8_t *row, size_t size,
+                                 size_t step, size_t first, size_t count, uint8_t *out) {
+    for (size_t i = 0; i < count; i++) {
+        size_t column = view->columns ? (size_t)view->columns[first + i] : first + i;
+        memcpy(out + i * size, row + column * step * size, size);
+    }
+}
+
 // Some of a row in stored_type: in the file, or gathered into `out`.
 static const uint8_t *stored_part(const tensor *shown, int64_t row, size_t first, size_t count,
                                   uint8_t *out) {
@@ -63,11 +71,12 @@ static const uint8_t *stored_part(const tensor *shown, int64_t row, size_t first
     }
     if (!view->columns && !view->transposed)
         return data + quant_size(type, start + first);
-    size_t value_size = quant_size(type, 1), step = view->transposed ? width : 1;
-    for (size_t i = 0; i < count; i++) {
-        size_t column = view->columns ? (size_t)view->columns[first + i] : first + i;
-        memcpy(out + i * value_size, data + (start + column * step) * value_size, value_size);
-    }
+    size_t step = view->transposed ? width : 1;
+    if (type == QUANT_F32)
+        gather_floats(view, data + start * sizeof(float), sizeof(float), step, first, count, out);
+    else
+        gather_floats(view, data + start * sizeof(uint16_t), sizeof(uint16_t), step, first, count,
+                      out);
     return out;
 }
 
