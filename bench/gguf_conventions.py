@@ -57,13 +57,11 @@ def peer_logits(model: Path, adapter: Path | None = None) -> Any:
 
 
 def convert(source: Path, folder: Path, out: Path) -> Path:
-    for name, change in {
-        "config.json": lambda text: re.sub(
-            "(VL(?:Moe)?For)CausalLM", r"\1ConditionalGeneration", text
-        ),
-        "tokenizer_config.json": lambda text: '{"tokenizer_class": "TokenizersBackend",' + text[1:],
-    }.items():
-        (folder / name).write_text(change((folder / name).read_text()))
+    for name, pattern, replacement in [
+        ("config.json", "(VL(?:Moe)?For)CausalLM", r"\1ConditionalGeneration"),
+        ("tokenizer_config.json", "^{", '{"tokenizer_class": "TokenizersBackend", '),
+    ]:
+        (folder / name).write_text(re.sub(pattern, replacement, (folder / name).read_text()))
     command = [sys.executable, "-c", CONVERT, str(source), str(folder), "--outfile", str(out)]
     no_guessing = ["--no-mtp"] * ("qwen3_5" in (folder / "config.json").read_text())
     subprocess.run([*command, "--outtype", "f32", *no_guessing], check=True, capture_output=True)

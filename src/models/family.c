@@ -11,6 +11,8 @@ static const model_family *const FAMILIES[] = {
     &qwen3_moe_family, &qwen3_vl_family, &qwen3_vl_moe_family, &qwen3_5_family, &qwen3_5_moe_family,
     &gemma3_family,    &gemma4_family,   &gpt_oss_family,      &phi3_family};
 
+enum { FAMILY_COUNT = COUNT_OF(FAMILIES) };
+
 static const char *name_in_files(const model_settings *source, const model_family *family) {
     return settings_are_gguf(source) ? family->architecture : family->name;
 }
@@ -23,17 +25,18 @@ static bool is_named(const model_settings *source, const model_family *family, c
     return !name[length] || (!settings_are_gguf(source) && strcmp(name + length, "_text") == 0);
 }
 
-static const model_family *find_family(const model_settings *source, const char *name) {
-    for (size_t i = 0; i < COUNT_OF(FAMILIES); i++)
-        if (is_named(source, FAMILIES[i], name))
-            return FAMILIES[i];
-    return NULL;
+// The first with that name, or FAMILY_COUNT.
+static size_t find_family(const model_settings *source, const char *name) {
+    size_t index = 0;
+    while (index < FAMILY_COUNT && !is_named(source, FAMILIES[index], name))
+        index++;
+    return index;
 }
 
 static void refuse_unknown(const model_settings *source, const char *name) {
     buffer known = {0};
-    for (size_t i = 0; i < COUNT_OF(FAMILIES); i++)
-        if (find_family(source, name_in_files(source, FAMILIES[i])) == FAMILIES[i])
+    for (size_t i = 0; i < FAMILY_COUNT; i++)
+        if (find_family(source, name_in_files(source, FAMILIES[i])) == i)
             buffer_printf(&known, "%s%s", i ? ", " : "", name_in_files(source, FAMILIES[i]));
     settings_fail(source, "the architecture \"%.60s\" is not supported; these are: %s", name,
                   known.failed ? "(out of memory)" : known.data);
@@ -81,7 +84,7 @@ const model_family *family_identify(model_settings *source) {
     }
     refuse_prequantised(source);
     json_object *inner = settings_json(source, "text_config");
-    if ((wraps_language_model(name) || find_family(source, name)) &&
+    if ((wraps_language_model(name) || find_family(source, name) < FAMILY_COUNT) &&
         json_object_is_type(inner, json_type_object)) {
         source->outer = source->json;
         source->json = inner;
@@ -89,11 +92,12 @@ const model_family *family_identify(model_settings *source) {
                              wraps_language_model(name) ? "llama" : name);
     }
     source->prefix = name;
-    const model_family *family = find_family(source, name);
-    if (!family)
+    size_t index = find_family(source, name);
+    if (index == FAMILY_COUNT)
         refuse_unknown(source, name);
-    if (!family || !settings_ok(source))
+    if (index == FAMILY_COUNT || !settings_ok(source))
         return NULL;
+    const model_family *family = FAMILIES[index];
     add_defaults(source, family->defaults);
     if (source->outer)
         add_defaults(source, family->default_sizes);

@@ -57,7 +57,7 @@ static void account_for(weight_reader from, const tensor *stored) {
     weight_list *list = from.list;
     if (has_room(from,
                  ARRAY_RESERVE(list->claimed, list->claimed_capacity, list->claimed_count + 1)))
-        list->claimed[list->claimed_count++] = stored;
+        list->claimed[list->claimed_count++] = (uintptr_t)stored;
 }
 
 // ---- The files' tensors ----
@@ -187,8 +187,8 @@ const tensor *weights_take_part(weight_reader from, weight_id id, const tensor *
 // ---- What is left over ----
 
 static int compare_addresses(const void *left, const void *right) {
-    uintptr_t first = (uintptr_t) * (const tensor *const *)left;
-    uintptr_t second = (uintptr_t) * (const tensor *const *)right;
+    uintptr_t first = *(const uintptr_t *)left;
+    uintptr_t second = *(const uintptr_t *)right;
     return (first > second) - (first < second);
 }
 
@@ -206,11 +206,12 @@ static bool is_expected(const tensor *unused, int layers) {
 }
 
 void weights_warn_of_unused(weight_list *list, store *files, int layers) {
-    qsort(list->claimed, list->claimed_count, sizeof(tensor *), compare_addresses);
+    qsort(list->claimed, list->claimed_count, sizeof *list->claimed, compare_addresses);
     for (size_t i = 0; i < store_tensor_count(files); i++) {
         const tensor *stored = store_tensor_at(files, i);
-        if (!is_expected(stored, layers) && !bsearch(&stored, list->claimed, list->claimed_count,
-                                                     sizeof(tensor *), compare_addresses)) {
+        if (!is_expected(stored, layers) &&
+            !bsearch(&(uintptr_t){(uintptr_t)stored}, list->claimed, list->claimed_count,
+                     sizeof(tensor *), compare_addresses)) {
             log_warning("%s: tensor %s has no place in this architecture, so replies may be wrong",
                         store_path(files), stored->name);
             break;

@@ -48,7 +48,7 @@ typedef struct weight {
 typedef struct weight_list {
     weight *items;
     size_t count, capacity;
-    const tensor **claimed; // the files' tensors that are accounted for
+    uintptr_t *claimed; // the addresses of the files' tensors that are accounted for
     size_t claimed_count, claimed_capacity;
     void **allocations;
     size_t allocation_count, allocation_capacity;

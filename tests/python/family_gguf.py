@@ -63,8 +63,8 @@ RENAMED = {
 def rope_keys(config: Config) -> Config:
     rope = tiny_models.rope_settings(config)
     rope |= rope.get(FULL, {})
-    share = rope.get("partial_rotary_factor", config.get("partial_rotary_factor", 1))
-    keys = {
+    share = (config | rope).get("partial_rotary_factor", 1)
+    keys: Config = {
         "freq_base": float(rope["rope_theta"]),
         "dimension_count": int(head_size(config) * share),
     }

@@ -204,7 +204,7 @@ def expert_shapes(config: Config) -> Shapes:
     """As each family's publisher stores them."""
     kind, width = family(config), config["hidden_size"]
     count = config.get("num_experts") or config["num_local_experts"]
-    inner = config.get("moe_intermediate_size", config["intermediate_size"])
+    inner = config.get("moe_intermediate_size") or config["intermediate_size"]
     routers = {"mixtral": "block_sparse_moe.gate", "gpt_oss": "mlp.router", "gemma4": "router.proj"}
     yield f"{routers.get(kind, 'mlp.gate')}.weight", (count, width)
     prefix = "experts" if kind == "gemma4" else "mlp.experts"
@@ -288,7 +288,9 @@ def lacks_one(config: Config, name: str) -> bool:
 def draw(
     config: Config, name: str, shape: tuple[int, ...], random: np.random.RandomState
 ) -> NDArray[Any]:
-    values = random.standard_normal(shape) * (shape[-1] ** -0.5 if len(shape) > 1 else 0.25)
+    values: NDArray[Any] = random.standard_normal(shape) * (
+        shape[-1] ** -0.5 if len(shape) > 1 else 0.25
+    )
     if name.endswith("A_log"):  # so that some heads remember for long
         return values * 4 - 2
     if family(config) == "gpt_oss" and name.endswith("gate_up_proj"):  # so that some pass the limit
