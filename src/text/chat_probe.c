@@ -165,9 +165,9 @@ static void probe_syntax(prober *probe) {
     quirks->one_call_a_turn = !shows(probe, "uCtt");
     quirks->no_user_after_result = !shows(probe, "uctu");
     bool is_gemma = quirks->calls->body == BODY_MARKED;
+    quirks->results_with_calls = is_gemma && !shows_response(probe);
     quirks->no_text_with_calls =
         (is_gemma || quirks->calls->body == BODY_HARMONY) && !shows_text_before_result(probe);
-    quirks->results_with_calls = is_gemma && !shows_response(probe);
     probe->call_id = "call_longer_than_nine";
     quirks->short_call_ids = !shows(probe, "uct");
 }

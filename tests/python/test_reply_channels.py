@@ -301,13 +301,16 @@ def test_only_the_template_writes_markers(reader, request, name):
 
 
 def test_a_template_that_wants_results_with_their_calls(reader):
-    source = GEMMA.replace("m.role == 'tool'", "false").replace(
+    """Gemma 4's first does, and puts the assistant's text after them."""
+    source = GEMMA.replace("m.role == 'tool'", "false").replace("{{ m.content }}", "")
+    source = source.replace(
         "{% else %}<turn|>\n{% endfor %}",
-        "{% endfor %}{% for r in m.tool_responses %}({{ r.name }}:{{ r.response }}){% endfor %}",
+        "{% endfor %}{% for r in m.tool_responses %}({{ r.name }}:{{ r.response }}){% endfor %}"
+        "{{ m.content }}",
     )
-    called = assistant(CALLS[:2])
+    called = assistant(CALLS[:2], "Wait.")
     prompt = reader.prompt(source, [USER, called, *results(called)], tools=TOOLS)
-    assert "<tool_call|>(edit:result 0)(now:result 1)" in prompt
+    assert "<tool_call|>(edit:result 0)(now:result 1)<|turn>model" in prompt
     assert "<|turn>tool" not in prompt
 
 

@@ -48,7 +48,7 @@ typedef struct call_syntax {
 #define HARMONY_END "<|end|>"
 #define HARMONY_RECIPIENT "to="
 #define HARMONY_FUNCTIONS "functions."
-#define HARMONY_SPEAKER HARMONY_START "assistant"
+#define HARMONY_SPEAKER "<|start|>assistant"
 #define HARMONY_ANALYSIS HARMONY_CHANNEL "analysis" HARMONY_MESSAGE
 #define HARMONY_FINAL HARMONY_CHANNEL "final" HARMONY_MESSAGE
 // Stands for the reasoning when thinking is off. Templates leave an empty one out.
