@@ -83,11 +83,6 @@ page_counts cache_available(const cache *pool) {
                           page_pool_available(&pool->states)}};
 }
 
-// The room left in the table's last page.
-static int32_t open_slots(const cache *pool, const page_table *table) {
-    return table->run_count > 0 ? pool->shape.page_tokens - run_end(page_table_last(table)) : 0;
-}
-
 static int32_t *page_in(kv_run *run, const page_pool *pages) {
     return pages->kind == PAGE_WINDOW ? &run->window_page : &run->page;
 }
@@ -106,113 +101,6 @@ page_counts cache_needs(const cache *pool, const page_table *table, int32_t leng
         needs.of[PAGE_WINDOW] = pages_needed(pool, &pool->windows, table, MIN(length, furthest));
     needs.of[PAGE_STATE] = states_need_page(pool, table);
     return needs;
-}
-
-// ---- Reuse ----
-
-// The history that an exact table's next page, or its open one, follows.
-static prefix_id closed_prefix(const cache *pool, const page_table *table) {
-    int32_t full_runs = table->shifted ? 0 : table->length / pool->shape.page_tokens;
-    return full_runs ? prefix_index_after(pool->full.index, table->runs[full_runs - 1].page)
-                     : table->root;
-}
-
-// Goes along the full pages that have a sequence's tokens, from the end of its table.
-typedef struct page_walk {
-    const int32_t *tokens;
-    int32_t length;
-    int32_t start; // of this page
-    page_match found;
-} page_walk;
-
-static page_walk walk_begin(const cache *pool, const page_table *table, const int32_t *tokens,
-                            int32_t length) {
-    int32_t start = table->length - table->length % pool->shape.page_tokens;
-    return (page_walk){tokens, length, start,
-                       prefix_index_find(pool->full.index, closed_prefix(pool, table),
-                                         tokens + start, length - start)};
-}
-
-static bool walk_on(const cache *pool, page_walk *at) {
-    if (at->found.length < pool->shape.page_tokens)
-        return false;
-    at->start += at->found.length;
-    at->found =
-        prefix_index_find(pool->full.index, prefix_index_after(pool->full.index, at->found.page),
-                          at->tokens + at->start, at->length - at->start);
-    return true;
-}
-
-int32_t cache_match(const cache *pool, const page_table *table, const int32_t *tokens,
-                    int32_t length) {
-    if (table->shifted)
-        return table->length;
-    page_walk at = walk_begin(pool, table, tokens, length);
-    while (walk_on(pool, &at))
-        continue;
-    return MAX(at.start + at.found.length, table->length);
-}
-
-int32_t cache_resumable(const cache *pool, const page_table *table, const int32_t *tokens,
-                        int32_t length) {
-    if (table->shifted || !cache_needs_marks(pool))
-        return cache_match(pool, table, tokens, length);
-    int32_t best = table->length;
-    int32_t unbroken = 0; // window pages are there from here on, or the table holds them
-    page_walk at = walk_begin(pool, table, tokens, length);
-    for (bool more = true; more && at.found.length > 0; more = walk_on(pool, &at)) {
-        int32_t seen = at.found.length;
-        if (has_windows(pool))
-            seen = find_alike(pool, &pool->windows, at.found.page, seen).length;
-        int32_t slots =
-            has_states(pool) ? find_alike(pool, &pool->states, at.found.page, seen).length : seen;
-        if (slots > 0 && MAX(at.start + slots - pool->shape.window, 0) >= unbroken)
-            best = MAX(best, at.start + slots);
-        if (seen < pool->shape.page_tokens)
-            unbroken = at.start + pool->shape.page_tokens;
-    }
-    return best;
-}
-
-// Returns the window page of the open run that it has replaced, or NO_PAGE.
-static int32_t reuse_full_pages(cache *pool, page_table *table, const int32_t *tokens,
-                                int32_t length) {
-    int32_t replaced = NO_PAGE;
-    while (!table->shifted && table->length < length) {
-        page_walk at = walk_begin(pool, table, tokens, length);
-        if (at.start + at.found.length <= table->length)
-            break;
-        page_pool_hold(&pool->full, at.found.page);
-        if (open_slots(pool, table) > 0) {
-            const kv_run *open = &table->runs[--table->run_count];
-            page_pool_drop(&pool->full, open->page, RANK_KEPT);
-            replaced = open->window_page;
-        }
-        table->runs[table->run_count++] =
-            (kv_run){.page = at.found.page, .length = at.found.length, .window_page = NO_PAGE};
-        table->length = at.start + at.found.length;
-    }
-    return replaced;
-}
-
-void cache_reuse_full(cache *pool, page_table *table, const int32_t *tokens, int32_t length) {
-    reuse_full_pages(pool, table, tokens, length);
-}
-
-void cache_reuse(cache *pool, page_table *table, const int32_t *tokens, int32_t length) {
-    if (!cache_needs_marks(pool)) {
-        reuse_full_pages(pool, table, tokens, length);
-        return;
-    }
-    if (table->length >= length ||
-        (length = cache_resumable(pool, table, tokens, length)) == table->length)
-        return;
-    states_settle(pool, table);
-    int32_t replaced = reuse_full_pages(pool, table, tokens, length);
-    windows_reuse(pool, table);
-    states_reuse(pool, table);
-    if (replaced != NO_PAGE)
-        page_pool_drop(&pool->windows, replaced, RANK_PASSING);
 }
 
 // ---- Growing ----
@@ -305,7 +193,8 @@ int32_t cache_add_page(cache *pool, page_table *table, const int32_t *tokens, pa
     if (cache_available(pool).of[kind] == 0)
         return NO_PAGE;
     if (kind == PAGE_FULL) {
-        grow(pool, table, tokens, end, false, NULL);
+        page_copy unused; // a table of whole pages needs no copy to grow
+        grow(pool, table, tokens, end, false, &(copy_list){&unused});
         return page_table_last(table)->page;
     }
     page_pool *pages = kind == PAGE_WINDOW ? &pool->windows : &pool->states;

@@ -35,6 +35,18 @@ static inline bool has_states(const cache *pool) {
     return pool->states.page_count > 0;
 }
 
+// The room left in the table's last page.
+static inline int32_t open_slots(const cache *pool, const page_table *table) {
+    return table->run_count > 0 ? pool->shape.page_tokens - run_end(page_table_last(table)) : 0;
+}
+
+// The history that an exact table's next page, or its open one, follows.
+static inline prefix_id closed_prefix(const cache *pool, const page_table *table) {
+    int32_t full_runs = table->shifted ? 0 : table->length / pool->shape.page_tokens;
+    return full_runs ? prefix_index_after(pool->full.index, table->runs[full_runs - 1].page)
+                     : table->root;
+}
+
 // The page of another pool for the most of a full page's first `slots`, which must be indexed.
 static inline page_match find_alike(const cache *pool, const page_pool *among, int32_t page,
                                     int32_t slots) {

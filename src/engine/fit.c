@@ -51,14 +51,15 @@ double fit_pool_bytes(const backend_config *config, const backend_memory *memory
 }
 
 // Until the pools are sized, config has the fewest pages of each kind that its context needs.
-static void set_context(const plan *model, backend_config *config, int32_t context) {
+static void set_context(const plan *forward, backend_config *config, int32_t context) {
     cache_shape shape = {
-        .page_tokens = KV_PAGE_TOKENS, .window = model->window, .max_rows = config->max_rows};
-    bool slides = model->window > 0 && context - config->max_rows - WINDOW_SLACK > model->window;
+        .page_tokens = KV_PAGE_TOKENS, .window = forward->window, .max_rows = config->max_rows};
+    bool slides =
+        forward->window > 0 && context - config->max_rows - WINDOW_SLACK > forward->window;
     config->context_tokens = context;
     config->kv_pages = cache_most_pages(context, KV_PAGE_TOKENS);
     config->window_pages = slides ? cache_most_window_pages(&shape, context) : 0;
-    config->states = model->state_layers > 0 ? LEAST_STATES : 0;
+    config->states = forward->state_layers > 0 ? LEAST_STATES : 0;
 }
 
 static double context_bytes(const backend_config *config, const backend_memory *memory) {
@@ -143,16 +144,16 @@ static bool refuse(const fit_request *request, const backend_config *config,
     return false;
 }
 
-static bool has_experts(const plan *model) {
-    for (int i = 0; i < model->op_count; i++)
-        if (model->ops[i].kind == OP_EXPERTS)
+static bool has_experts(const plan *forward) {
+    for (int i = 0; i < forward->op_count; i++)
+        if (forward->ops[i].kind == OP_EXPERTS)
             return true;
     return false;
 }
 
 // Experts go first: they are most of the weights, and a token reads only a few of them.
-static void move_to_cpu(const plan *model, backend_config *config) {
-    if (has_experts(model) && config->cpu_expert_layers < model->layers)
+static void move_to_cpu(const plan *forward, backend_config *config) {
+    if (has_experts(forward) && config->cpu_expert_layers < forward->layers)
         config->cpu_expert_layers = MAX(config->cpu_expert_layers, config->cpu_layers) + 1;
     else
         config->cpu_layers++;

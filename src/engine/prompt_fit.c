@@ -106,7 +106,9 @@ static size_t target_length(const fitting *job) {
     if (tokens_can_move(job))
         return target;
     // A growing conversation so loses the same tokens until it has grown by a whole stride.
-    size_t stride = MAX((target - MIN((size_t)slide.keep, target)) / UNMOVED_SHARE, 1);
+    size_t stride = (target - MIN((size_t)slide.keep, target)) / UNMOVED_SHARE;
+    if (stride == 0)
+        return target;
     return job->whole_count - ROUND_UP(job->whole_count - target, stride);
 }
 

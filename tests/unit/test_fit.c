@@ -99,6 +99,34 @@ static void states_share_the_budget_with_keys(void **state) {
     assert_in_range(config.states, 100, 110);
 }
 
+// Each of 8 layers has 1 GiB of experts and an eighth of that besides.
+static bool estimate_on_gpu(const plan *layers, const backend_config *given, backend_memory *memory,
+                            brisk_error *error) {
+    (void)error;
+    int experts = layers->layers - MAX(given->cpu_layers, given->cpu_expert_layers);
+    *memory = (backend_memory){.page[PAGE_FULL] = 1024, .gpu_page[PAGE_FULL] = 1024};
+    memory->gpu_weights = experts * GIB + (layers->layers - given->cpu_layers) * GIB / 8;
+    memory->weights = 9 * GIB - memory->gpu_weights;
+    return true;
+}
+
+static void experts_leave_a_small_gpu_before_layers_do(void **state) {
+    (void)state;
+    static const backend_class class = {.estimate = estimate_on_gpu};
+    plan mixture = {.ops = &(op){.kind = OP_EXPERTS}, .op_count = 1, .layers = 8};
+    fit_request request = {&class, &mixture, .trained_context = 4096, .available = 64 * GIB};
+    const struct {
+        uint64_t free_memory;
+        int32_t expert_layers, layers;
+    } cards[] = {{12 * GIB, 0, 0}, {4 * GIB, 6, 0}, {GIB / 2, 8, 5}};
+    for (size_t i = 0; i < COUNT_OF(cards); i++) {
+        backend_config on_gpu = {.gpu = {.capability = 90, .free_memory = cards[i].free_memory}};
+        assert_true(fit_memory(&request, &on_gpu, &result, &failure));
+        assert_int_equal(on_gpu.cpu_expert_layers, cards[i].expert_layers);
+        assert_int_equal(on_gpu.cpu_layers, cards[i].layers);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ample_memory_gives_the_trained_context_and_widens),
@@ -106,6 +134,7 @@ int main(void) {
         cmocka_unit_test(what_cannot_fit_is_refused_with_the_sizes),
         cmocka_unit_test(windows_take_memory_for_themselves_and_not_for_the_context),
         cmocka_unit_test(states_share_the_budget_with_keys),
+        cmocka_unit_test(experts_leave_a_small_gpu_before_layers_do),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
