@@ -85,6 +85,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=ROOT / "build")
     parser.add_argument("--llama-cpp", type=Path, required=True, help="its source folder")
+    parser.add_argument("names", nargs="*", default=tiny_families.FAMILIES, help="of tiny models")
     options = parser.parse_args()
 
     def own_logits(model: Path, flags: str = "") -> Any:
@@ -95,7 +96,10 @@ def main() -> None:
         print("|", " | ".join([name, *cells]), "|", flush=True)
 
     print("| Model | llama.cpp, the tests' file | llama.cpp, brisk's | brisk, the converter's |")
-    for name, config in tiny_families.FAMILIES.items():
+    # The converter does not record Gemma 3's pattern, which is the same in every published model.
+    usual_gemma = {"num_hidden_layers": 6, "sliding_window_pattern": 6}
+    for name in options.names:
+        config = tiny_families.FAMILIES[name] | (usual_gemma if name == "gemma3" else {})
         if "mlp_only_layers" in config:  # llama.cpp has no such thing
             continue
         with tempfile.TemporaryDirectory() as scratch:

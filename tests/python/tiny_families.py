@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import tiny_models
-from numpy.typing import NDArray
 from tiny_models import TOKENS, Config, Weights, head_size
 
 Shapes = Iterator[tuple[str, tuple[int, ...]]]
@@ -285,12 +284,8 @@ def lacks_one(config: Config, name: str) -> bool:
     return offsets and name.endswith("norm.weight") and "linear_attn" not in name
 
 
-def draw(
-    config: Config, name: str, shape: tuple[int, ...], random: np.random.RandomState
-) -> NDArray[Any]:
-    values: NDArray[Any] = random.standard_normal(shape) * (
-        shape[-1] ** -0.5 if len(shape) > 1 else 0.25
-    )
+def draw(config: Config, name: str, shape: tuple[int, ...], random: np.random.RandomState) -> Any:
+    values = random.standard_normal(shape) * (shape[-1] ** -0.5 if len(shape) > 1 else 0.25)
     if name.endswith("A_log"):  # so that some heads remember for long
         return values * 4 - 2
     if family(config) == "gpt_oss" and name.endswith("gate_up_proj"):  # so that some pass the limit
