@@ -80,7 +80,7 @@ def record(folder: Path, model: SeeingModel) -> dict[str, Any]:
 
 def main() -> None:
     torch.set_grad_enabled(False)
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, model in MODELS.items():
         with tempfile.TemporaryDirectory() as folder:
             found = record(write_folder(Path(folder), model), model)

@@ -18,6 +18,7 @@ from tiny_vision_families import (
     REPLY_TOKENS,
     ROW_STEP,
     TOKEN_LIMIT,
+    SeeingModel,
     write_folder,
     write_gguf,
     write_projector,
@@ -110,6 +111,19 @@ def test_a_reply_matches_and_a_follow_up_computes_only_its_text(brisk, tmp_path,
 
         moved = ask(server, user("Now look:", as_part(CHAT[0][1]), picture(1)))
         assert moved["encoded_tiles"] == 1
+
+
+@pytest.mark.threaded
+def test_text_that_follows_a_dropped_image_gets_its_new_positions(brisk, tmp_path):
+    """With one layer, keys depend only on their positions, so moving them must change nothing."""
+    model = SeeingModel(FAMILIES["qwen3-vl"] | {"num_hidden_layers": 1}, QWEN_TOWER)
+    system, answer = {"role": "system", "content": "Look."}, {"role": "assistant", "content": "A"}
+    kept = [user("A long question. " * 15), answer, user("Why?")]
+    with serve(brisk, write_gguf(tmp_path, model), "--context-shift") as server:
+        ask(server, system, user(picture(1)), answer, *kept)
+        replies = [ask(server, system, *kept, cache_prompt=flag) for flag in (True, False)]
+    slid, afresh = ([token["logprob"] for token in r["logprobs"]["content"]] for r in replies)
+    assert slid == pytest.approx(afresh, abs=1e-3)
 
 
 UNTAPPED = dataclasses.replace(MODELS["qwen3-vl"], tower=QWEN_TOWER)

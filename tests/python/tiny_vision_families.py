@@ -186,7 +186,7 @@ def add_settings(writer: gguf.GGUFWriter, model: SeeingModel, layers: int) -> No
     writer.add_vision_block_count(layers)
     writer.add_vision_head_count(tower.get("num_heads") or tower["num_attention_heads"])
     writer.add_vision_attention_layernorm_eps(
-        tower.get("layer_norm_eps", model.text["rms_norm_eps"])
+        model.text["rms_norm_eps"] if model.is_qwen else tower["layer_norm_eps"]
     )
     writer.add_vision_image_mean(COLOURS["image_mean"])
     writer.add_vision_image_std(COLOURS["image_std"])
