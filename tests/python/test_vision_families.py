@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import tiny_models
 from conftest import ROOT
+from model_runs import logit_error
 from serving import CHAT as CHAT_PATH
 from serving import HELLO, serve
 from tiny_families import FAMILIES
@@ -50,13 +51,19 @@ def test_tokens_rows_and_logits(look, tmp_path, name, write):
         assert "no place" not in seen.log
 
 
-@pytest.mark.usefixtures("emulated_gpu")
 @pytest.mark.parametrize("name", ["qwen3-vl", "gemma3"])
-def test_on_the_gpu(look, tmp_path, name):
-    seen = look(write_gguf(tmp_path, MODELS[name]), CHAT)
+def test_the_gpu_sees_what_the_cpu_does(look, tmp_path, monkeypatch, request, name):
+    """One small image, since the emulated card is slow."""
+    monkeypatch.setenv("BRISK_IMAGE_TOKENS", "20")
+    model, chat = write_gguf(tmp_path, MODELS[name]), [("user", (60, 40), "Well?")]
+    expected = look(model, chat)
+    request.getfixturevalue("emulated_gpu")
+    seen = look(model, chat)
     assert "only in emulation" in seen.log
+    assert "only in emulation" not in expected.log
     assert "on the CPU" not in seen.log
-    assert error_of(seen, name) < 2 * TOLERANCE
+    assert logit_error(seen.rows, expected.rows) < 2 * TOLERANCE
+    assert seen.logprobs == pytest.approx(expected.logprobs, abs=TOLERANCE)
 
 
 @pytest.mark.parametrize("name", ["qwen3.5", "gemma3"])
