@@ -4,6 +4,7 @@
 
 bool command_doctor(const settings *given, brisk_error *error) {
     exam_request request = {.model = given->model, .engine = given->engine};
+    request.engine.generates = !given->engine.embeds && !given->engine.pooling; // as its trial does
     exam result;
     if (!exam_run(&request, &result, error))
         return false;

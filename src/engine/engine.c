@@ -306,6 +306,8 @@ brisk_engine *engine_open_on(const backend_class *class, const char *name,
         brisk_engine_close(engine);
         return NULL;
     }
+    if (engine->embeds)
+        chosen.max_draft_tokens = 0;
     report.seconds = clock_seconds() - start_time;
     report_startup(&report);
     return engine;
