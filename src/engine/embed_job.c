@@ -63,7 +63,7 @@ static bool add_tokens(job_builder *self, size_t index) {
     const brisk_embed_request *given = self->given;
     const int32_t *ids = given->tokens && !given->query ? given->tokens[index] : NULL;
     size_t length = given->lengths[index], excess;
-    if (!ids && length > 0)
+    if (!ids)
         return error_field(self->error, self->list_name, "%s[%zu] has no text", self->list_name,
                            index);
     int32_t size = tokenizer_size(self->source->body->vocabulary);

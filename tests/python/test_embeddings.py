@@ -9,11 +9,13 @@ import numpy as np
 import openai
 import pytest
 import tiny_embedding as tiny
+import tiny_families
 from conftest import ROOT
 from huggingface_hub import snapshot_download
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 from serving import CHAT, COMPLETIONS, HELLO, PATIENCE, serve, wait_until
 from tiny_embedding import LONG_QUERY, LONG_TEXT, POSITIONS, QUERY, TEXTS, USUAL_TOKENS
+from tiny_families import FAMILIES
 
 RECORDED = np.load(ROOT / "tests/data/embeddings.npz")
 EMBED, RERANK = "/v1/embeddings", "/v1/rerank"
@@ -284,6 +286,16 @@ def test_a_chat_model_embeds_only_if_asked(brisk, tiny_model):
         assert vectors(server, "a").shape == (1, 128)
         assert "without --embeddings" in refusal(server, CHAT, {"messages": HELLO})
     assert "cannot rerank" in failure(brisk, "serve", tiny_model, "--port", 0, "--rerank")
+
+
+@pytest.mark.parametrize("name", ["qwen3.5", "gemma4"])
+def test_recurrent_and_windowed_models_embed_alike_in_company(brisk, tmp_path, name):
+    texts = [TEXTS[0], LONG_TEXT[:700], TEXTS[1], LONG_TEXT[1:700]]
+    model = tiny_families.write_folder(tmp_path, FAMILIES[name])
+    with serve(brisk, model, "--embeddings") as server:
+        alone = np.concatenate([vectors(server, text) for text in texts])
+        assert np.array_equal(vectors(server, texts), alone)
+    assert len(np.unique(alone, axis=0)) == len(texts)
 
 
 def test_the_other_commands_refuse(brisk, bert, tmp_path):

@@ -51,8 +51,8 @@ static void *run_client(void *unused) {
         request.notify = round % 2 ? count_notice : NULL;
         brisk_embedding *running = brisk_embed(engine, &request, NULL);
         const brisk_embed_result *result = brisk_embedding_wait(running, round % 2 ? -1 : round);
-        const void *expected = wanted; // the bits, not just the values
-        mismatches += result && memcmp(result->values, expected, sizeof wanted) != 0;
+        for (int i = 0; result && i < TEXTS * DIMENSIONS; i++)
+            mismatches += result->values[i] != wanted[i / DIMENSIONS][i % DIMENSIONS];
         brisk_embedding_close(running);
     }
     return unused;

@@ -116,7 +116,7 @@ static bool read_model(store *files, const model_options *options, embedding_mod
     if (out->pooling == POOLING_NONE)
         out->pooling = usage.pooling == POOLING_NONE ? POOLING_LAST : usage.pooling;
     bool kept_files = settings_ok(&source) && open_body(&source, &usage, options, out);
-    if (settings_ok(&source))
+    if (out->body && settings_ok(&source))
         finish(&source, &usage, out);
     json_object_put(source.json);
     bool opened = settings_ok(&source);

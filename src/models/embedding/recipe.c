@@ -110,8 +110,9 @@ static bool read_squashing(const model_settings *source) {
 
 recipe recipe_read(const model_settings *source) {
     recipe out = {.is_bert = strcmp(source->prefix, "bert") == 0};
-    out.pooling = (pooling_kind)settings_int(source, (setting){.gguf = "pooling_type"},
-                                             POOLING_NONE, POOLING_RANK, POOLING_NONE);
+    // Some chat models have the key too, as 0 or as -1 in either sign.
+    double stated = settings_number(source, (setting){.gguf = "pooling_type"}, -1, UINT32_MAX, 0);
+    out.pooling = stated > 0 && stated <= POOLING_RANK ? (pooling_kind)stated : POOLING_NONE;
     read_modules(source, &out);
     if (out.is_bert && out.pooling == POOLING_NONE)
         out.pooling = bert_find(source, (setting){"cls.output", "classifier"}, 0, false)
