@@ -6,20 +6,14 @@
 #include "backend/backends.h"
 #include "engine/device.h"
 #include "eval/runner.h"
+#include "gpu/test_cuda.h"
 #include "plan/builder.h"
 #include "sample/sampler.h"
 #include "support/check.h"
 #include "support/toy_model.h"
 #include "support/transcript.h"
 
-static cuda_device card;
-
-// The same card, running Turing's code.
-static cuda_device as_turing(void) {
-    cuda_device older = card;
-    older.capability = CUDA_OLDEST_CAPABILITY;
-    return older;
-}
+cuda_device card;
 
 // ---- Weights ----
 
@@ -32,11 +26,11 @@ static void open_runner(runner *run, const backend_class *class, const plan *mod
         fail_msg("%s", error.message);
 }
 
-// The embedding has the format too.
+// The embedding has the format too. Rows end within a block, and floats within a chunk.
 static void check_format(quant_type type, cuda_device gpu) {
     enum { ROWS = 75, MOST_TOKENS = 131 };
     const quant_format *format = quant_format_of(type);
-    int columns = format->block_values == 256 ? 512 : 288;
+    int columns = format->block_values == 256 ? 512 : format->block_values == 1 ? 300 : 288;
     toy_model toy = {.seed = type};
     const tensor *weights = toy_add_tensor(&toy, type, columns, ROWS);
     plan_builder builder = {0};
@@ -73,48 +67,6 @@ static void every_format_multiplies_as_the_reference_does(void **state) {
     for (quant_type type = 0; type < QUANT_TYPE_LIMIT; type++)
         if (quant_format_of(type))
             check_format(type, type % 3 ? card : as_turing());
-}
-
-// ---- Whole plans ----
-
-static void plans_run_as_the_reference_does(void **state) {
-    (void)state;
-    static const struct {
-        toy_shape shape;
-        quant_type kv_type;
-        double tolerance; // from the roundings that the case has, as for the CPU
-        int chunk;
-        bool crowded, last_only, turing;
-        int cpu_layers;
-    } cases[] = {
-        {{false, 6, 2, 48}, QUANT_F16, 4e-3, TOY_TOKENS},
-        {{false, 2, 2, 48}, QUANT_F16, 4e-3, 1, .crowded = true},
-        {{false, 18, 1, 16}, QUANT_F16, 4e-3, 37, .crowded = true, .last_only = true},
-        {{false, 2, 1, 144}, QUANT_F16, 4e-3, 45, .turing = true},
-        {{false, 2, 1, 128}, QUANT_Q8_0, 0.02, 29, .crowded = true},
-        {{true, 6, 2, 48}, QUANT_F16, 0.06, 120, .crowded = true, .cpu_layers = 1},
-    };
-    static toy_logits got, wanted;
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        toy_model toy;
-        toy_build(&toy, cases[i].shape);
-        toy_setting how = toy_plain_setting(&ref_backend, cases[i].kv_type);
-        how.cut = true;
-        how.chunk = cases[i].chunk;
-        how.last_only = cases[i].last_only;
-        memset(got, 0, sizeof got);
-        memset(wanted, 0, sizeof wanted);
-        toy_run(&toy, how, wanted);
-        how.class = &cuda_backend;
-        how.crowded = cases[i].crowded;
-        how.config.gpu = cases[i].turing ? as_turing() : card;
-        how.config.cpu_layers = cases[i].cpu_layers;
-        toy_run(&toy, how, got);
-        double error = relative_error(*got, *wanted, sizeof got / sizeof **got);
-        if (!(error < cases[i].tolerance))
-            fail_msg("case %zu is off by %g", i, error);
-        toy_free(&toy);
-    }
 }
 
 // ---- Sampling ----
@@ -220,9 +172,9 @@ static int find_card(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_format_multiplies_as_the_reference_does),
-        cmocka_unit_test(plans_run_as_the_reference_does),
         cmocka_unit_test(picks_what_the_host_would),
         cmocka_unit_test(running_ahead_changes_no_token),
     };
-    return cmocka_run_group_tests(tests, find_card, remove_model);
+    int failures = cmocka_run_group_tests(tests, find_card, remove_model);
+    return failures ? failures : run_plan_tests() + run_op_tests();
 }

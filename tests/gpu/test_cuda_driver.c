@@ -1,9 +1,12 @@
 // What the CUDA backend asks of the driver, and what it does when the driver or a kernel fails.
 #include <dlfcn.h>
 
+#include "backend/backends.h"
 #include "emulator/emulated_card.h"
+#include "engine/device.h"
 #include "engine/engine.h"
 #include "support/check.h"
+#include "support/toy_model.h"
 #include "support/transcript.h"
 
 static emulated_card *emulated;
@@ -61,6 +64,49 @@ static void the_self_test_catches_each_kernel_that_does_nothing(void **state) {
     brisk_engine_close(engine);
 }
 
+static backend *open_hybrid(const toy_model *toy, brisk_error *error) {
+    backend_config config = toy_plain_setting(&cuda_backend, QUANT_F16).config;
+    assert_true(device_choose(DEVICE_CUDA, 0, &config.gpu, NULL));
+    return cuda_backend.open(&toy->forward, &config, error);
+}
+
+static void the_self_test_covers_a_hybrid_plan_too(void **state) {
+    (void)state;
+    static const char *const kernels[][2] = {
+        {"combine", "combining"},     {"convolve", "recurrence"}, {"remember", "recurrence"},
+        {"gate_heads", "recurrence"}, {"mix_experts", "experts"}, {"attend_slabs", "attention"},
+    };
+    toy_model toy;
+    toy_build_hybrid(&toy, (toy_shape){false, 2, 1, 256});
+    for (size_t i = 0; i < COUNT_OF(kernels); i++) {
+        emulated->skipped = kernels[i][0];
+        brisk_error error;
+        assert_null(open_hybrid(&toy, &error));
+        assert_contains(error.message, "failed its self-test");
+        assert_contains(error.message, kernels[i][1]);
+    }
+    toy_free(&toy);
+}
+
+static void a_hybrid_plan_decodes_in_one_graph(void **state) {
+    (void)state;
+    toy_model toy;
+    toy_build_hybrid(&toy, (toy_shape){false, 2, 1, 32});
+    backend *device = open_hybrid(&toy, NULL);
+    emulated_card loaded = *emulated;
+    for (int32_t adapter = 0; adapter < 2; adapter++) {
+        batch_span span = {0, 1, 0, &(kv_run){.length = KV_PAGE_TOKENS}, 1, .adapter = adapter};
+        batch work = {&(int32_t){5}, 1, &span, 1, &(int32_t){0}, 1};
+        assert_true(cuda_backend.submit(device, &work, NULL));
+        assert_non_null(cuda_backend.wait(device, NULL));
+    }
+    assert_int_equal(emulated->graph_launches, loaded.graph_launches + 2);
+    assert_int_equal(emulated->kernel_launches, loaded.kernel_launches);
+    assert_int_equal(emulated->allocations, loaded.allocations);
+    cuda_backend.close(device);
+    toy_free(&toy);
+}
+
 static void a_failure_at_any_point_of_loading_leaks_nothing(void **state) {
     (void)state;
     brisk_engine *engine = NULL;
@@ -110,6 +156,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(a_decoding_step_is_one_graph_and_one_token, count_leaks),
         cmocka_unit_test_teardown(the_self_test_catches_each_kernel_that_does_nothing, count_leaks),
+        cmocka_unit_test_teardown(the_self_test_covers_a_hybrid_plan_too, count_leaks),
+        cmocka_unit_test_teardown(a_hybrid_plan_decodes_in_one_graph, count_leaks),
         cmocka_unit_test_teardown(a_failure_at_any_point_of_loading_leaks_nothing, count_leaks),
         cmocka_unit_test_teardown(a_lost_card_fails_its_requests_and_all_later_ones, count_leaks),
     };

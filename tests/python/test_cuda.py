@@ -6,10 +6,14 @@ import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import family_gguf
 import pytest
+import tiny_adapters
 from model_runs import logit_error, run_logits
 from serving import COMPLETIONS, PATIENCE, serve
+from test_families import RECORD, error_of
 from test_logits import F16_TOLERANCE, TINY
+from tiny_families import FAMILIES, FULL, WINDOWED, write_folder
 from tiny_models import CONFIGS, write_gguf
 
 pytestmark = pytest.mark.usefixtures("emulated_gpu")
@@ -31,6 +35,52 @@ def test_logits_match_transformers(build_dir, tmp_path, name):
     model = write_gguf(tmp_path / "model.gguf", CONFIGS[name])
     logits = run_logits(build_dir, model, TINY["tokens"], "-b cuda -n 100")
     assert logit_error(logits[TINY["rows"]], TINY[name]) < 3 * F16_TOLERANCE
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_families_match_transformers(build_dir, tmp_path, name):
+    # In this one the tensor cores' rounding swaps two close experts. Two rows are not rounded.
+    rows = 2 if name == "qwen3.5-moe" else 100
+    model = write_folder(tmp_path, FAMILIES[name])
+    logits = run_logits(build_dir, model, RECORD["tokens"], f"-b cuda -n {rows}")
+    assert error_of(logits, name) < (5 if name == "qwen3.5" else 2) * F16_TOLERANCE
+
+
+def test_an_adapter_matches_peft(build_dir, tmp_path):
+    config, weights = tiny_adapters.base_model("gemma4")
+    model = write_folder(tmp_path / "base", config, weights)
+    adapter = tiny_adapters.write_peft(tmp_path / "peft", weights)
+    logits = run_logits(build_dir, model, RECORD["tokens"], f"-b cuda -n 100 -a {adapter}")
+    assert error_of(logits, "gemma4 with LoRA") < 3 * F16_TOLERANCE
+
+
+@pytest.mark.parametrize(
+    ("config", "layers"),
+    [
+        (FAMILIES["qwen3.5"], 3),
+        (FAMILIES["gemma4"] | {"num_hidden_layers": 6, "layer_types": [WINDOWED, FULL] * 3}, 4),
+    ],
+    ids=["states on both sides", "inputs for each layer"],
+)
+def test_divided_families_serve_what_the_cpu_does(brisk, tmp_path, config, layers):
+    model = family_gguf.write_gguf(tmp_path / "model.gguf", config)
+    with serve(brisk, model, "-c", 256, "-ngl", 0) as server:
+        wanted = reply_text(server)
+    with serve(brisk, model, "-c", 256, "-ngl", layers, "--device", "cuda") as server:
+        assert [reply_text(server), reply_text(server)] == [wanted, wanted]
+        assert f"for {layers} of {config['num_hidden_layers']} layers" in server.log()
+
+
+def test_experts_that_do_not_fit_stay_on_the_cpu(brisk, tmp_path, monkeypatch):
+    config = FAMILIES["mixtral"] | {"intermediate_size": 2048}
+    model = family_gguf.write_gguf(tmp_path / "model.gguf", config)
+    with serve(brisk, model, "-c", 256, "-ngl", 0) as server:
+        wanted = reply_text(server)
+    monkeypatch.setenv("EMULATED_GPU_MEMORY", str(16 << 20))
+    with serve(brisk, model, "-c", 256, "--device", "cuda") as server:
+        assert reply_text(server) == wanted
+        assert "the experts of 2 of 2 layers stay on the CPU" in server.log()
+        assert "for 2 of 2 layers" in server.log()
 
 
 @pytest.mark.parametrize("layers", [2, 1])
@@ -124,7 +174,13 @@ def test_kernels_assemble_without_spills(build_dir, source, target):
     with ThreadPoolExecutor(4) as pool:
         notes = "".join(pool.map(assemble, (build_dir / "ptx").glob(f"*.sm_{source}.ptx")))
     frames = dict(re.findall(r"properties for (\w+)\s+(\d+) bytes stack frame", notes))
-    assert {"dot_nested4", "wide_F16_PAIRS", "attend_128", "pick"} <= frames.keys()
-    # Spills need a stack frame. Embedding is not hot, and no known family has heads that wide.
+    assert {
+        "dot_nested4",
+        "wide_F16_PAIRS",
+        "attend_slabs",
+        "remember_256",
+        "route",
+    } <= frames.keys()
+    # Spills need a stack frame. Embedding is not hot.
     framed = [name for name, size in frames.items() if size != "0"]
-    assert [name for name in framed if not name.startswith(("embed", "attend_256"))] == []
+    assert [name for name in framed if not name.startswith("embed")] == []

@@ -9,7 +9,7 @@
 
 typedef struct gpu_state {
     backend base;
-    plan_halves halves;
+    split_plan halves;
     backend_config cpu_config;
     backend *cpu; // or NULL
     card gpu;
@@ -21,11 +21,13 @@ static bool describe(gpu_state *self, const plan *model, const backend_config *c
                      backend_memory *memory, brisk_error *error) {
     *self = (gpu_state){.base.class = &cuda_backend, .cpu_config = *config};
     *memory = (backend_memory){0};
-    self->halves = plan_split(model, config->cpu_layers);
     self->cpu_config.max_outputs = config->max_rows;
-    return (config->cpu_layers == 0 ||
-            cpu_backend.estimate(&self->halves.first, &self->cpu_config, memory, error)) &&
-           executor_describe(&self->rest, &self->halves.second, config, memory, error);
+    split_plan *halves = &self->halves;
+    bool is_split = config->cpu_layers > 0;
+    return split_plan_make(halves, model, config->cpu_layers, error) &&
+           (!is_split || cpu_backend.estimate(&halves->first, &self->cpu_config, memory, error)) &&
+           executor_describe(&self->rest, &halves->second, is_split ? &halves->carried : NULL,
+                             config, memory, error);
 }
 
 static bool estimate(const plan *model, const backend_config *config, backend_memory *memory,
@@ -33,6 +35,7 @@ static bool estimate(const plan *model, const backend_config *config, backend_me
     gpu_state self;
     bool described = describe(&self, model, config, memory, error);
     executor_free(&self.rest);
+    split_plan_free(&self.halves);
     return described;
 }
 
@@ -44,6 +47,7 @@ static void close_backend(backend *base) {
     card_close(&self->gpu);
     if (self->cpu)
         cpu_backend.close(self->cpu);
+    split_plan_free(&self->halves);
     free(self);
 }
 
@@ -57,8 +61,9 @@ static bool load(gpu_state *self, const backend_config *config, brisk_error *err
         if (!self->cpu)
             return false;
     }
+    const backend *cpu = self->cpu ? self->cpu : self->rest.hosted.cpu;
     snprintf(self->kernels, sizeof self->kernels, "sm_%d%s%s", card_ptx_capability(&config->gpu),
-             self->cpu ? "+" : "", self->cpu ? self->cpu->kernels : "");
+             cpu ? "+" : "", cpu ? cpu->kernels : "");
     self->base.kernels = self->kernels;
     self->base.kernels_reason = "they have just passed a self-test against the CPU";
     self->base.picked = self->rest.current->picked;
@@ -87,10 +92,9 @@ static bool check(gpu_state *self, brisk_error *error) {
 static bool run_cpu_layers(gpu_state *self, const batch *work, brisk_error *error) {
     const float *rows =
         cpu_backend.submit(self->cpu, work, error) ? cpu_backend.wait(self->cpu, error) : NULL;
-    const plan *first = &self->halves.first;
     if (rows)
-        card_upload(&self->gpu, self->rest.buffers[first->logits], rows,
-                    (size_t)work->row_count * first->buffer_widths[first->logits] * sizeof(float));
+        executor_put_rows(&self->rest, &self->halves.carried, MERGE_STORE, 0, work->row_count,
+                          rows);
     return rows != NULL;
 }
 
@@ -100,7 +104,9 @@ static bool submit(backend *base, const batch *work, brisk_error *error) {
         return false;
     if (!executor_submit(&self->rest, work))
         return error_set(error, BRISK_INTERNAL_ERROR, "the batch is larger than was planned for");
-    return check(self, error);
+    const host_experts *hosted = &self->rest.hosted;
+    return check(self, error) && (!hosted->failed || error_set(error, hosted->failure.status, "%s",
+                                                               hosted->failure.message));
 }
 
 static float *wait_for_outputs(backend *base, brisk_error *error) {
@@ -113,20 +119,21 @@ static float *wait_for_outputs(backend *base, brisk_error *error) {
 static bool read_page(backend *base, page_kind kind, int32_t page, int32_t slots, void *bytes,
                       brisk_error *error) {
     gpu_state *self = (gpu_state *)base;
-    executor_read_page(&self->rest, page, slots, bytes);
+    executor_read_page(&self->rest, kind, page, slots, bytes);
     return check(self, error) &&
-           (!self->cpu || cpu_backend.read_page(self->cpu, kind, page, slots,
-                                                (uint8_t *)bytes + self->rest.page_size, error));
+           (!self->cpu ||
+            cpu_backend.read_page(self->cpu, kind, page, slots,
+                                  (uint8_t *)bytes + self->rest.page_sizes[kind], error));
 }
 
 static bool write_page(backend *base, page_kind kind, int32_t page, const void *bytes,
                        brisk_error *error) {
     gpu_state *self = (gpu_state *)base;
-    executor_write_page(&self->rest, page, bytes);
+    executor_write_page(&self->rest, kind, page, bytes);
     return check(self, error) &&
            (!self->cpu ||
             cpu_backend.write_page(self->cpu, kind, page,
-                                   (const uint8_t *)bytes + self->rest.page_size, error));
+                                   (const uint8_t *)bytes + self->rest.page_sizes[kind], error));
 }
 
 const backend_class cuda_backend = {

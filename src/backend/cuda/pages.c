@@ -1,4 +1,4 @@
-// Copies KV pages to and from the host.
+// Copies pages within the GPU, and to and from the host.
 #include "backend/cuda/executor.h"
 
 static void blank_item(uint8_t *side, bool int8, int item, int scale_at) {
@@ -19,17 +19,37 @@ static void blank_slots(head_layout head, int32_t first, uint8_t *keys) {
     }
 }
 
-void executor_read_page(executor *self, int32_t page, int32_t slots, uint8_t *bytes) {
-    card_download(self->gpu, bytes, self->pages + page * self->page_size, self->page_size);
-    card_finish(self->gpu);
-    for (const gpu_op *step = self->ops; step < self->ops + self->model->op_count; step++)
-        for (int head = 0; step->attend && head < step->source->attend.kv_heads; head++)
-            blank_slots(step->heads, slots,
-                        bytes + step->kv_offset + head * head_bytes(step->heads));
+static uint8_t *page_at(const executor *self, page_kind kind, int32_t page) {
+    return self->pages[kind] + page * self->page_sizes[kind];
 }
 
-void executor_write_page(executor *self, int32_t page, const uint8_t *bytes) {
-    card_upload(self->gpu, self->pages + page * self->page_size, bytes, self->page_size);
+void executor_copy_page(executor *self, page_copy copy) {
+    if (self->page_sizes[copy.kind] > 0)
+        CARD_CALL(self->gpu, MemcpyDtoDAsync, page_at(self, copy.kind, copy.to),
+                  page_at(self, copy.kind, copy.from), self->page_sizes[copy.kind],
+                  self->gpu->stream);
+}
+
+void executor_read_page(executor *self, page_kind kind, int32_t page, int32_t slots,
+                        uint8_t *bytes) {
+    if (self->page_sizes[kind] == 0)
+        return;
+    card_download(self->gpu, bytes, page_at(self, kind, page), self->page_sizes[kind]);
+    card_finish(self->gpu);
+    for (const gpu_op *step = self->ops; step < self->ops + self->model->op_count; step++) {
+        const attend_op *attend = &step->source->attend;
+        if (step->source->kind != OP_ATTEND || step->pool != kind || attend->borrows)
+            continue;
+        for (int head = 0; head < attend->kv_heads; head++)
+            blank_slots(step->heads, slots,
+                        bytes + step->page_offset + head * head_bytes(step->heads));
+    }
+}
+
+void executor_write_page(executor *self, page_kind kind, int32_t page, const uint8_t *bytes) {
+    if (self->page_sizes[kind] == 0)
+        return;
+    card_upload(self->gpu, page_at(self, kind, page), bytes, self->page_sizes[kind]);
     card_finish(self->gpu);
     self->is_ahead = false; // the guess may have used that page
 }

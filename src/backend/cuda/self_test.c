@@ -1,181 +1,194 @@
-// Each trial is a plan of three ops. A format's embeds and multiplies a corner of one of the
-// model's own matrices; attention's has the model's settings, fewer heads and random inputs.
+// Chooses the trials. A format's multiplies a corner of one of the model's own matrices. The others
+// have an op's own settings, fewer heads or experts, and random inputs.
 #include "backend/cuda/self_test.h"
 
-#include <math.h>
 #include <stdlib.h>
 
-#include "backend/backends.h"
 #include "backend/cuda/executor.h"
+#include "backend/cuda/kernel_trial.h"
 #include "base/mix.h"
 
-enum { TABLE_ROWS = GPU_STRIP_ROWS, MOST_ROWS = 100, PAGES = 2, CUT_TOKENS = 9 };
+enum { TABLE_ROWS = GPU_STRIP_ROWS, WIDTH = 32, EXPERTS = 3 };
 
-// Both sides round their inputs to 8 bits, each in its own way, which costs about 1%. A wrong
-// kernel is off by about 100%.
-static const double TOLERANCE = 0.1;
+typedef struct examiner {
+    card *gpu;
+    const backend_config *config;
+    brisk_error *error;
+    bool tested_types[QUANT_TYPE_LIMIT];
+    bool tested_heads[MAX_HEAD_SIZE + 1];
+    bool tested_kinds[OP_RECUR + 1];
+    float *noise; // enough for any trial's tensors, which all start there
+} examiner;
 
-// Enough for the wide kernels, then for the narrow ones, then a graph of the dot kernels.
-static const int32_t STEP_ROWS[] = {MOST_ROWS, 5, 1};
-
-typedef struct trial {
-    const char *subject;
-    tensor table;
-    op middle; // from buffer 0 to buffer 1
-    int output_width;
-    executor tested;
-    backend *cpu;
-} trial;
-
-static double relative_error(const float *got, const float *wanted, size_t count) {
-    double error = 0, size = 1e-30;
-    for (size_t i = 0; i < count; i++) {
-        if (!isfinite(wanted[i])) // the weights are damaged, which the first request will say
-            return 0;
-        error += ((double)got[i] - wanted[i]) * ((double)got[i] - wanted[i]);
-        size += (double)wanted[i] * wanted[i];
-    }
-    return sqrt(error / size);
+static bool is_new(bool *tested) {
+    bool was = *tested;
+    *tested = true;
+    return !was;
 }
 
-// The step is run again, so that its logits are known too.
-static bool picks_the_best(trial *self, batch work, const float *logits) {
-    work.picks = &(pick_rule){.top_k = 3, .top_p = 0.01F, .temperature = 1};
-    executor_submit(&self->tested, &work);
-    executor_wait(&self->tested);
-    int32_t picked = self->tested.current->picked[0];
-    bool best = true;
-    for (int i = 0; best && i < self->output_width; i++) {
-        if (!isfinite(logits[i]))
-            return true;
-        best = picked >= 0 && picked < self->output_width && logits[i] <= logits[picked];
-    }
-    return best;
+static bool run(const examiner *self, const kernel_trial *what) {
+    return kernel_trial_run(what, self->gpu, *self->config, self->error);
 }
 
-static bool compare_step(trial *self, const batch *work, brisk_error *error) {
-    const float *wanted =
-        cpu_backend.submit(self->cpu, work, error) ? cpu_backend.wait(self->cpu, error) : NULL;
-    if (!wanted)
-        return false;
-    executor_submit(&self->tested, work);
-    executor_wait(&self->tested);
-    const float *got = self->tested.logits;
-    const card *gpu = self->tested.gpu;
-    if (!card_check(gpu, error))
-        return false;
-    double off = relative_error(got, wanted, (size_t)work->output_count * self->output_width);
-    bool agrees = off <= TOLERANCE;
-    if (agrees && (work->row_count > 1 || picks_the_best(self, *work, got)))
-        return card_check(gpu, error);
-    return card_check(gpu, error) &&
-           error_set(error, BRISK_INTERNAL_ERROR,
-                     "%s failed its self-test: the %s kernels disagree with the CPU on %d row%s; "
-                     "update the driver, and report this if it stays",
-                     gpu->device.name, agrees ? "sampling" : self->subject, work->row_count,
-                     work->row_count > 1 ? "s" : "");
+static tensor tensor_over(const void *data, quant_type type, int columns, int rows) {
+    return (tensor){"self-test", type, type, 2, {columns, rows, 1, 1}, data};
 }
 
-// After the first step some tokens are cut, so that attention meets two offsets.
-static bool compare_steps(trial *self, brisk_error *error) {
-    kv_run runs[PAGES] = {{.page = 0, .length = KV_PAGE_TOKENS},
-                          {.page = 1, .length = KV_PAGE_TOKENS}};
-    int32_t tokens[MOST_ROWS], outputs[MOST_ROWS], position = 0;
-    for (size_t s = 0; s < COUNT_OF(STEP_ROWS); s++) {
-        int32_t rows = STEP_ROWS[s], skipped = s == 1;
-        for (int32_t row = 0; row < rows; row++) {
-            tokens[row] = (int32_t)(mix_hash(s, row) % (uint64_t)self->table.dims[1]);
-            outputs[row] = row + skipped;
-        }
-        batch_span span = {0, rows, position, runs, PAGES};
-        if (!compare_step(self, &(batch){tokens, rows, &span, 1, outputs, rows - skipped}, error))
-            return false;
-        position += rows - (s == 0 ? CUT_TOKENS : 0);
-        runs[0].length = KV_PAGE_TOKENS - CUT_TOKENS;
-        runs[1].offset = CUT_TOKENS;
-    }
-    return true;
+static tensor noise(const examiner *self, int columns, int rows) {
+    return tensor_over(self->noise, QUANT_F32, ROUND_UP(columns, LOAD_FLOATS), rows);
 }
 
-static bool run_trial(trial *self, card *gpu, backend_config config, brisk_error *error) {
-    bool attends = self->middle.kind == OP_ATTEND;
-    op embed = {OP_EMBED, .embed = {&self->table, 0}};
-    op keep = {OP_KEEP_OUTPUTS, .keep_outputs = {1, {attends}}};
-    op ops[] = {embed, attends ? self->middle : keep, attends ? keep : self->middle};
-    plan model = {.ops = ops,
-                  .op_count = COUNT_OF(ops),
-                  .buffer_count = 2,
-                  .buffer_widths = {(int)tensor_columns(&self->table), self->output_width},
-                  .logits = 1,
-                  .kv_layers = attends,
-                  .vocabulary_size = self->output_width};
-    config.threads = 1;
-    config.max_rows = config.max_outputs = MOST_ROWS;
-    config.context_tokens = PAGES * KV_PAGE_TOKENS;
-    config.kv_pages = PAGES;
-    bool passed = executor_describe(&self->tested, &model, &config, &(backend_memory){0}, error) &&
-                  executor_load(&self->tested, gpu, error);
-    self->tested.wide_from_warps = 0;
-    self->cpu = passed ? cpu_backend.open(&model, &config, error) : NULL;
-    passed = self->cpu && compare_steps(self, error);
-    cpu_backend.close(self->cpu);
-    executor_free(&self->tested);
-    return passed;
-}
+// ---- Weights ----
 
-static bool test_format(card *gpu, const tensor *weights, const backend_config *config,
-                        bool tested[QUANT_TYPE_LIMIT], brisk_error *error) {
-    if (tested[weights->type])
+static bool test_format(examiner *self, const tensor *weights) {
+    if (!is_new(&self->tested_types[weights->type]))
         return true;
-    tested[weights->type] = true;
-    trial self = {.subject = quant_format_of(weights->type)->name, .table = *weights};
-    self.output_width = (int)MIN(tensor_row_count(weights), TABLE_ROWS);
-    int64_t dims[] = {MIN(tensor_columns(weights), 2 * BLOCK_COLUMNS), self.output_width, 1, 1};
-    memcpy(self.table.dims, dims, sizeof dims);
-    self.table.view = NULL;
-    self.middle = (op){OP_PROJECT, .project = {0, 1, .matrix_count = 1, .matrices = {&self.table}}};
-    return run_trial(&self, gpu, *config, error);
+    int rows = (int)MIN(weights->dims[1], TABLE_ROWS);
+    uint8_t *corner = malloc(tensor_row_size(weights) * (size_t)rows);
+    if (!corner)
+        return error_no_memory(self->error);
+    int columns = (int)MIN(tensor_columns(weights), 2 * BLOCK_COLUMNS);
+    kernel_trial what = {quant_format_of(weights->type)->name,
+                         tensor_over(corner, weights->type, columns, rows), rows, 1};
+    size_t kept = tensor_row_size(&what.table);
+    const uint8_t *whole = tensor_rows(weights, 0, rows, corner);
+    for (int row = 0; row < rows; row++)
+        memmove(corner + row * kept, whole + row * tensor_row_size(weights), kept);
+    what.ops[0] = (op){OP_PROJECT, .project = {TRIAL_INPUT, TRIAL_OUTPUT, .matrix_count = 1,
+                                               .matrices = {&what.table}}};
+    bool passed = run(self, &what);
+    free(corner);
+    return passed;
 }
 
-static bool test_attention(card *gpu, attend_op attend, const backend_config *config,
-                           brisk_error *error) {
-    int group = attend.heads / attend.kv_heads;
+// A plan's second table is read from the host's memory.
+static bool test_pinned_table(const examiner *self) {
+    kernel_trial what = {"embedding", noise(self, WIDTH, TABLE_ROWS), WIDTH, 1};
+    what.ops[0] = (op){OP_EMBED, .embed = {&what.table, TRIAL_OUTPUT, 2}};
+    return run(self, &what);
+}
+
+// ---- Ops ----
+
+static op combining(float scale) {
+    return (op){OP_COMBINE, .combine = {COMBINE_STORE,
+                                        {TRIAL_INPUT},
+                                        {TRIAL_OUTPUT},
+                                        WIDTH,
+                                        .norm_width = WIDTH / 2,
+                                        .curve = ACTIVATION_GELU_TANH,
+                                        .input_scale = 1,
+                                        .output_scale = scale}};
+}
+
+static bool test_combining(const examiner *self) {
+    return run(self, &(kernel_trial){
+                         "combining", noise(self, WIDTH, TABLE_ROWS), WIDTH, 1, {combining(1)}});
+}
+
+static bool test_layer_norm(const examiner *self, float epsilon) {
+    tensor row = noise(self, WIDTH, 1);
+    op norm = {OP_LAYER_NORM, .layer_norm = {TRIAL_INPUT, TRIAL_OUTPUT, &row, &row, epsilon}};
+    return run(self,
+               &(kernel_trial){"layer norm", noise(self, WIDTH, TABLE_ROWS), WIDTH, 1, {norm}});
+}
+
+// The scores are the input's first values.
+static bool test_experts(const examiner *self, const experts_op *own) {
+    tensor stack = noise(self, WIDTH, WIDTH), biases = noise(self, WIDTH, EXPERTS);
+    stack.dims[stack.dim_count++] = EXPERTS;
+    experts_op experts = {TRIAL_INPUT,         TRIAL_INPUT,        TRIAL_OUTPUT,
+                          .count = EXPERTS,    .chosen = 2,        .weighs_all = own->weighs_all,
+                          .curve = own->curve, .limit = own->limit};
+    experts.gates = experts.ups = experts.downs = &stack;
+    experts.gate_biases = experts.up_biases = experts.down_biases = &biases;
+    return run(self, &(kernel_trial){"experts",
+                                     noise(self, WIDTH, TABLE_ROWS),
+                                     WIDTH,
+                                     2,
+                                     {combining(0.01F), {OP_EXPERTS, .experts = experts}}});
+}
+
+static int attention_inputs(const attend_op *attend) {
+    return (attend->heads / attend->kv_heads + 2) * attend->head_size;
+}
+
+static bool test_attention(const examiner *self, attend_op attend) {
+    tensor table = noise(self, attention_inputs(&attend), TABLE_ROWS);
+    attend.heads /= attend.kv_heads;
     attend.kv_heads = 1;
-    while ((group + 2) * attend.kv_heads * attend.head_size % CHUNK_COLUMNS != 0)
-        attend.kv_heads++;
-    attend.heads = group * attend.kv_heads;
-    attend.input = attend.kv_layer = 0;
-    attend.output = 1;
-    int width = (attend.heads + 2 * attend.kv_heads) * attend.head_size;
-    float *values = malloc((size_t)width * TABLE_ROWS * sizeof *values);
-    if (!values)
-        return error_no_memory(error);
-    for (int i = 0; i < width * TABLE_ROWS; i++)
-        values[i] = (float)(4 * mix_fraction(0, i) - 2);
-    trial self = {
-        .subject = "attention",
-        .table =
-            {"self-test", QUANT_F32, QUANT_F32, 2, {width, TABLE_ROWS, 1, 1}, (uint8_t *)values},
-        .middle = {OP_ATTEND, .attend = attend},
-        .output_width = attend.heads * attend.head_size,
-    };
-    bool passed = run_trial(&self, gpu, *config, error);
-    free(values);
-    return passed;
+    attend.kv_layer = 0;
+    attend.input = TRIAL_INPUT;
+    attend.output = TRIAL_OUTPUT;
+    return run(self, &(kernel_trial){"attention",
+                                     table,
+                                     attend.heads * attend.head_size,
+                                     1,
+                                     {{OP_ATTEND, .attend = attend}}});
+}
+
+static bool test_recurrence(const examiner *self, recur_op recur) {
+    recur.key_heads = recur.value_heads = 1;
+    recur.state_layer = 0;
+    recur.input = TRIAL_INPUT;
+    recur.output = TRIAL_OUTPUT;
+    tensor convolution = noise(self, RECUR_TAPS, recur_channels(&recur));
+    recur.convolution = &convolution;
+    tensor table = noise(self, recur_channels(&recur) + recur.value_size + 2, TABLE_ROWS);
+    return run(self, &(kernel_trial){
+                         "recurrence", table, recur.value_size, 1, {{OP_RECUR, .recur = recur}}});
+}
+
+static bool test_op(examiner *self, const op *step) {
+    if (stays_on_host(step, self->config))
+        return true;
+    bool is_first = is_new(&self->tested_kinds[step->kind]), passed = true;
+    switch (step->kind) {
+    case OP_EMBED:
+        return test_format(self, step->embed.table) && (is_first || test_pinned_table(self));
+    case OP_PROJECT:
+        for (int m = 0; passed && m < step->project.matrix_count; m++)
+            passed = test_format(self, step->project.matrices[m]);
+        return passed;
+    case OP_EXPERTS:
+        return test_format(self, step->experts.gates) && test_format(self, step->experts.ups) &&
+               test_format(self, step->experts.downs) &&
+               (!is_first || test_experts(self, &step->experts));
+    case OP_ATTEND:
+        return !is_new(&self->tested_heads[step->attend.head_size]) ||
+               test_attention(self, step->attend);
+    case OP_RECUR:
+        return !is_first || test_recurrence(self, step->recur);
+    case OP_LAYER_NORM:
+        return !is_first || test_layer_norm(self, step->layer_norm.epsilon);
+    case OP_COMBINE:
+        return !is_first || test_combining(self);
+    default:
+        return true;
+    }
+}
+
+static size_t noise_count(const plan *model) {
+    int widest = 4 * RECUR_MAX_SIZE + 2;
+    for (const op *step = model->ops; step < model->ops + model->op_count; step++)
+        if (step->kind == OP_ATTEND)
+            widest = MAX(widest, attention_inputs(&step->attend));
+    return (size_t)ROUND_UP(widest, LOAD_FLOATS) * TABLE_ROWS;
 }
 
 bool self_test(card *gpu, const plan *model, const backend_config *config, brisk_error *error) {
-    bool tested[QUANT_TYPE_LIMIT] = {0}, passed = true;
-    int tested_head_size = 0;
-    for (const op *next = model->ops; passed && next < model->ops + model->op_count; next++) {
-        if (next->kind == OP_EMBED)
-            passed = test_format(gpu, next->embed.table, config, tested, error);
-        for (int m = 0; passed && next->kind == OP_PROJECT && m < next->project.matrix_count; m++)
-            passed = test_format(gpu, next->project.matrices[m], config, tested, error);
-        if (next->kind == OP_ATTEND && next->attend.head_size != tested_head_size) {
-            tested_head_size = next->attend.head_size;
-            passed = test_attention(gpu, next->attend, config, error);
-        }
-    }
+    size_t count = noise_count(model);
+    examiner self = {gpu, config, error, .noise = malloc(count * sizeof(float))};
+    if (!self.noise)
+        return error_no_memory(error);
+    for (size_t i = 0; i < count; i++)
+        self.noise[i] = (float)(4 * mix_fraction(0, (int32_t)i) - 2);
+    bool passed = true;
+    for (int i = 0; passed && i < model->op_count; i++)
+        passed = test_op(&self, &model->ops[i]);
+    // Rows from the host are scattered by the same kernel.
+    if (passed && (model->more_inputs || config->cpu_layers > 0 || config->cpu_expert_layers > 0))
+        passed = !is_new(&self.tested_kinds[OP_COMBINE]) || test_combining(&self);
+    free(self.noise);
     return passed;
 }

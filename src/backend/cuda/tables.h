@@ -3,11 +3,17 @@
 
 #include "backend/cuda/jobs.h"
 
-typedef struct step_tables {
-    int32_t *tokens; // first, so that the rest can be compared without them
+typedef struct row_tables {
     step_counts *counts;
     step_row *rows;
     step_tile *tiles;
+} row_tables;
+
+typedef struct step_tables {
+    int32_t *tokens; // first, so that the rest can be compared without them
+    row_tables all;
+    row_tables kept; // the output rows, as they lie after OP_KEEP_OUTPUTS
+    step_span *spans;
     int32_t *output_rows;
     step_pick *picks;
     step_run *runs; // last, since only those in use are copied
@@ -21,7 +27,7 @@ typedef struct step_room {
 
 typedef struct tile_rule {
     int most_rows;
-    bool sees_ahead; // as an encoder's rows do
+    bool sees_all; // as an encoder's rows do
 } tile_rule;
 
 // block may be on the device, and is not read.

@@ -101,6 +101,10 @@ DEVICE float power_of_two(float x) {
     return x < -126 ? 0 : exp2f(x);
 }
 
+DEVICE float logarithm_two(float x) {
+    return log2f(x);
+}
+
 DEVICE float inverse_root(float x) {
     return 1 / sqrtf(x);
 }

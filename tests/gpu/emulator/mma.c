@@ -14,6 +14,13 @@ enum { FIRST_B = 4 };
 static float product[16][8];
 static unsigned readers; // that have had their part of it
 
+static float widened[1 << 16];
+
+__attribute__((constructor)) static void fill_widened(void) {
+    for (size_t half = 0; half < COUNT_OF(widened); half++)
+        widened[half] = f16_to_float((uint16_t)half);
+}
+
 static void multiply(const simt_offer *lanes, int depth) {
     float a[16][16], b[16][8];
     for (int lane = 0; lane < WARP_LANES; lane++) {
@@ -21,10 +28,9 @@ static void multiply(const simt_offer *lanes, int depth) {
             int group = lane / 4, k = lane % 4 * 2 + item;
             const uint32_t *words = lanes[lane].words;
             for (int r = 0; r < depth / 4; r++)
-                a[group + r % 2 * 8][k + r / 2 * 8] =
-                    f16_to_float((uint16_t)(words[r] >> 16 * item));
+                a[group + r % 2 * 8][k + r / 2 * 8] = widened[(uint16_t)(words[r] >> 16 * item)];
             for (int r = 0; r < depth / 8; r++)
-                b[k + r * 8][group] = f16_to_float((uint16_t)(words[FIRST_B + r] >> 16 * item));
+                b[k + r * 8][group] = widened[(uint16_t)(words[FIRST_B + r] >> 16 * item)];
         }
     }
     memset(product, 0, sizeof product);

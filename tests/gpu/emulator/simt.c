@@ -19,11 +19,30 @@ static struct {
     lane_state states[SIMT_MAX_THREADS];
     simt_offer offers[2][WARP_LANES]; // lanes write one while they still read the other
     int turn;
+    unsigned first_lane; // of the running warp
+    unsigned lanes_run;  // since they last met
 } run;
+
+static unsigned in_order(unsigned index, unsigned count) {
+    return run.backwards ? count - 1 - index : index;
+}
+
+// Goes to the warp's next lane that has work or, after the last, to the scheduler. Lanes that hand
+// over directly return to the same places, which the processor can predict.
+static void hand_over(fiber *from) {
+    fiber *to = &run.scheduler;
+    while (to == &run.scheduler && run.lanes_run < WARP_LANES) {
+        simt.thread = run.first_lane + in_order(run.lanes_run++, WARP_LANES);
+        if (run.states[simt.thread] != FINISHED)
+            to = &run.threads[simt.thread];
+    }
+    if (to != from)
+        fiber_switch(from, to);
+}
 
 static void stop_at(lane_state state) {
     run.states[simt.thread] = state;
-    fiber_switch(&run.threads[simt.thread], &run.scheduler);
+    hand_over(&run.threads[simt.thread]);
 }
 
 static void live(void) {
@@ -44,25 +63,22 @@ const simt_offer *simt_exchange(simt_offer own) {
     return offers;
 }
 
-static unsigned in_order(unsigned index, unsigned count) {
-    return run.backwards ? count - 1 - index : index;
-}
-
 // Until its lanes have finished or wait for the block. Returns whether any waits.
 static bool run_warp(unsigned first) {
     for (;; run.turn ^= 1) {
-        unsigned counts[FINISHED + 1] = {0};
-        for (unsigned lane = 0; lane < WARP_LANES; lane++) {
-            simt.thread = first + in_order(lane, WARP_LANES);
-            if (run.states[simt.thread] != FINISHED)
-                fiber_switch(&run.scheduler, &run.threads[simt.thread]);
-            counts[run.states[simt.thread]]++;
+        run.first_lane = first;
+        run.lanes_run = 0;
+        hand_over(&run.scheduler);
+        unsigned meeting = 0, waiting = 0;
+        for (const lane_state *each = run.states + first; each < run.states + first + WARP_LANES;
+             each++) {
+            meeting += *each == AT_WARP_MEETING;
+            waiting += *each == AT_BLOCK_BARRIER;
         }
-        if (counts[AT_WARP_MEETING] == 0)
-            return counts[AT_BLOCK_BARRIER] > 0;
-        if (counts[AT_WARP_MEETING] < WARP_LANES) {
-            fprintf(stderr, "%s: only %u lanes of a warp meet\n", run.kernel->name,
-                    counts[AT_WARP_MEETING]);
+        if (meeting == 0)
+            return waiting > 0;
+        if (meeting < WARP_LANES) {
+            fprintf(stderr, "%s: only %u lanes of a warp meet\n", run.kernel->name, meeting);
             abort();
         }
     }

@@ -122,10 +122,15 @@ DEVICE four_floats mma_16(four_floats sums, four_words a, uint32_t b0, uint32_t 
     return (four_floats){c0, c1, c2, c3};
 }
 
-// These five are within a few units in the last place; the last two, for angles within pi.
+// These six are within a few units in the last place; the last two, for angles within pi.
 
 DEVICE float power_of_two(float x) {
     return __nvvm_ex2_approx_ftz_f(x);
+}
+
+// Near 1 its error is absolute, up to 2^-22.
+DEVICE float logarithm_two(float x) {
+    return __nvvm_lg2_approx_ftz_f(x);
 }
 
 DEVICE float inverse_root(float x) {

@@ -57,20 +57,15 @@ DEVICE four_floats dot_quantised(chunk_place place, four_floats inputs) {
 }
 
 // Leaves the warp's share of each row's sum in `share`, and then that of the inputs' squares.
-DEVICE void dot_strip(layout_id id, const input_rows *input, const strips *weights, int token,
+DEVICE void dot_strip(layout_id id, const input_rows *input, const strips *weights, int row,
                       int strip, float share[GPU_STRIP_ROWS + 1]) {
-    int chunks = input->columns / CHUNK_COLUMNS, own = 4 * (lane_index() % CHUNK_LANES);
+    int chunks = chunk_count(input), own = 4 * (lane_index() % CHUNK_LANES);
     four_floats sums = {0}, squares = {0};
     KEEP_ROLLED for (int first = warp_index() * DOT_WARP_CHUNKS; first < chunks;
                      first += (int)thread_count() / CHUNK_LANES) {
-        int wanted = first + lane_index() / CHUNK_LANES, chunk = MIN(wanted, chunks - 1);
-        int column = chunk * CHUNK_COLUMNS + own;
-        four_floats inputs = load_floats(input->values + (size_t)token * input->columns + column);
-        inputs *= (float)(chunk == wanted);
-        squares += inputs * inputs;
-        if (input->norm)
-            inputs *= load_floats(input->norm + column);
-        chunk_place place = place_of(id, weights, strip, own, chunk);
+        int chunk = first + lane_index() / CHUNK_LANES;
+        four_floats inputs = load_inputs(input, row, chunk * CHUNK_COLUMNS + own, &squares);
+        chunk_place place = place_of(id, weights, strip, own, MIN(chunk, chunks - 1));
         sums += is_quantised(id) ? dot_quantised(place, inputs) : dot_floats(place, inputs);
     }
     UNROLL for (int r = 0; r < 4; r++) {
@@ -84,17 +79,20 @@ DEVICE void dot_strip(layout_id id, const input_rows *input, const strips *weigh
         share[GPU_STRIP_ROWS] = square_sum;
 }
 
-// The grid is tokens by strips.
 DEVICE void multiply_one(layout_id id, const project_job *job) {
     SHARED float shares[JOB_MAX_PARTS][DOT_MAX_WARPS][GPU_STRIP_ROWS + 1];
     const input_rows *input = &job->input;
-    int token = (int)block_x();
+    token_group own = block_group(job, 1);
+    if (own.count == 0 || !is_written(job, own.first))
+        return;
+    int row = own.first / input->copies;
     KEEP_ROLLED for (int p = 0; p < job->part_count; p++) {
         const project_part *part = &job->parts[p];
-        int strip = (int)block_y() - part->first_strip;
+        int strip = block_strip(job) - part->first_strip;
         if (!part_has(part, strip))
             continue;
-        dot_strip(id, input, &part->weights, token, strip, shares[p][warp_index()]);
+        dot_strip(id, input, &part->weights, row, stacked_strip(part, own.expert, strip),
+                  shares[p][warp_index()]);
         sync_block();
         if (warp_index() > 0)
             continue;
@@ -103,8 +101,7 @@ DEVICE void multiply_one(layout_id id, const project_job *job) {
             sum += shares[p][warp][lane_index()];
             squares += shares[p][warp][GPU_STRIP_ROWS];
         }
-        if (input->norm)
-            sum *= norm_factor(squares, input->columns, input->epsilon);
-        finish(job, part, token, strip * GPU_STRIP_ROWS + lane_index(), sum);
+        finish(job, part, own.expert, own.first, strip * GPU_STRIP_ROWS + lane_index(),
+               sum * input_factor(input, squares));
     }
 }

@@ -9,19 +9,20 @@ typedef struct raw_head {
     const float *norm; // or NULL
     float factor;
     int64_t position;
+    const int32_t *shifts;
 } raw_head;
 
 // index counts the query heads, then the key heads, then the value heads.
 DEVICE const float *head_input(const attend_job *job, int row, int index) {
-    return job->input + ((size_t)row * (job->heads + 2 * job->kv_heads) + index) * job->head_size;
+    return row_at(job->input, row) + index * job->head_size;
 }
 
 // A query or a key, to be rotated as in a run with this offset.
 DEVICE raw_head head_of(const attend_job *job, int row, int index, int offset) {
     bool query = index < job->heads;
-    raw_head head = {head_input(job, row, index),
-                     query ? job->query_norm.weights : job->key_norm.weights,
-                     query ? job->scale : 1, (int64_t)job->rows[row].position + offset};
+    raw_head head = {
+        head_input(job, row, index), query ? job->query_norm.weights : job->key_norm.weights,
+        query ? job->scale : 1, (int64_t)job->rows[row].position + offset, job->rows[row].shifts};
     if (head.norm) {
         float squares = 0;
         for (int i = lane_index(); i < job->head_size; i += WARP_LANES)
@@ -43,7 +44,8 @@ DEVICE float turned(const attend_job *job, raw_head head, int i) {
     int pairs = job->turned_dims / 2, gap = job->adjacent_pairs ? 1 : pairs;
     bool second = job->adjacent_pairs ? i % 2 : i >= pairs;
     int pair = job->adjacent_pairs ? i / 2 : i - second * pairs;
-    int32_t phase = (int32_t)(job->speeds[pair] * (uint64_t)head.position >> 32);
+    int64_t position = head.position + head.shifts[job->axes[pair]];
+    int32_t phase = (int32_t)(job->speeds[pair] * (uint64_t)position >> 32);
     float angle = (float)phase * (6.28318531F * 0x1p-32F);
     float partner = second ? normed(head, i - gap) : -normed(head, i + gap);
     return (normed(head, i) * cosine(angle) + partner * sine(angle)) * job->magnitude;
@@ -58,14 +60,17 @@ DEVICE uint16_t half_of(float value) {
     return (uint16_t)pack_halves(bounded(value), 0);
 }
 
-DEVICE void write_query(const attend_job *job, int row, int index, int offset, uint16_t *out) {
+// `count` of its dimensions, from `first` on.
+DEVICE void write_query(const attend_job *job, int row, int index, int offset, int first, int count,
+                        uint16_t *out) {
     raw_head head = head_of(job, row, index, offset);
-    KEEP_ROLLED for (int i = lane_index(); i < job->layout.size; i += WARP_LANES) {
-        out[i] = half_of(turned(job, head, i));
+    KEEP_ROLLED for (int i = lane_index(); i < count; i += WARP_LANES) {
+        out[i] = half_of(turned(job, head, first + i));
     }
 }
 
-DEVICE uint8_t *head_page(const attend_job *job, int page, int kv_head) {
+DEVICE uint8_t *head_page(const attend_job *job, kv_run run, int kv_head) {
+    int page = job->in_window_pages ? run.window_page : run.page;
     return job->pages + page * job->page_size + kv_head * head_bytes(job->layout);
 }
 
@@ -85,7 +90,7 @@ DEVICE void store_key_and_value(const attend_job *job, int row, int kv_head) {
     int size = job->layout.size;
     raw_head key = head_of(job, row, job->heads + kv_head, place.offset);
     const float *value = head_input(job, row, job->heads + job->kv_heads + kv_head);
-    uint8_t *keys = head_page(job, place.page, kv_head);
+    uint8_t *keys = head_page(job, job->runs[place.run].run, kv_head);
     uint8_t *values = keys + side_bytes(size, job->layout.int8_keys);
     KEEP_ROLLED for (int i = lane_index(); i < size; i += WARP_LANES) {
         int scale_at = scale_place(size, place.slot, i);

@@ -20,8 +20,8 @@ DEVICE void embed(layout_id id, const embed_job *job) {
                       at / 8 % 4, values);
         UNROLL for (int r = 0; r < 4; r++) {
             UNROLL for (int i = 0; i < 8; i++) {
-                if (r == token % 4)
-                    job->output[(size_t)row * job->columns + at + i] = values[i][r];
+                if (r == token % 4 && at + i / LOAD_FLOATS * LOAD_FLOATS < job->columns)
+                    row_at(job->output, row)[at + i] = values[i][r] * job->scale;
             }
         }
     }

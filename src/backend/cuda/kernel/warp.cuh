@@ -31,6 +31,14 @@ DEVICE float larger(float a, float b) {
     return __builtin_fmaxf(a, b);
 }
 
+DEVICE float smaller(float a, float b) {
+    return __builtin_fminf(a, b);
+}
+
+DEVICE float exponential(float x) {
+    return power_of_two(x * LOG2_E);
+}
+
 DEVICE four_floats load_floats(const void *at) {
     return *(const four_floats *)at;
 }
@@ -78,6 +86,20 @@ DEVICE float largest_across(float value, int lanes) {
         value = larger(value, shuffle_xor(value, mask));
     }
     return value;
+}
+
+// Once in a kernel, by all of the block's threads. It is a barrier too.
+DEVICE float sum_across_block(float value) {
+    SHARED float sums[ROW_THREADS / WARP_LANES];
+    value = sum_across(value, WARP_LANES);
+    if (lane_index() == 0)
+        sums[warp_index()] = value;
+    sync_block();
+    float sum = 0;
+    KEEP_ROLLED for (unsigned warp = 0; warp < thread_count() / WARP_LANES; warp++) {
+        sum += sums[warp];
+    }
+    return sum;
 }
 
 DEVICE float norm_factor(float squares, int count, float epsilon) {
