@@ -169,6 +169,7 @@ static bool start(brisk_engine *engine, const backend_class *class, backend_conf
     report->available_memory = machine_available_memory();
     if (config->threads == 0)
         config->threads = report->cpus.threads;
+    config->cpu_expert_layers = MIN(config->cpu_expert_layers, loaded->forward.layers);
     fit_request request = {
         .class = class,
         .model = &loaded->forward,
