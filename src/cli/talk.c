@@ -1,11 +1,14 @@
 // Sending a terminal chat to the engine, and printing its answers.
 #include "cli/talk.h"
 
+#include <json-c/json_tokener.h>
 #include <stdlib.h>
 
 #include "base/interrupt.h"
 #include "base/log.h"
 #include "cli/console.h"
+#include "engine/engine.h"
+#include "text/reply_form.h"
 
 enum { INTERRUPT_CHECK_MS = 50 };
 
@@ -50,7 +53,30 @@ static bool fill_chat(const talk *history, const turn *next, brisk_chat *chat, b
     return add_question(chat, next, error);
 }
 
-static brisk_stream *submit(const talk *history, const turn *next, brisk_error *error) {
+// Lets the model reason before a schema holds, and has its markers reach the parser.
+static reply_form *form_reply(const talk *history, brisk_chat *chat, brisk_request *request,
+                              brisk_error *error) {
+    reply_rules rules = {
+        .schema = request->json_schema ? json_tokener_parse(request->json_schema) : NULL,
+        .strict_schema = true,
+        .keeps_reasoning_in_text = request->grammar != NULL,
+    };
+    reply_form *form = reply_form_new(history->engine->loaded->chat, chat, &rules, error);
+    json_object_put(rules.schema);
+    if (!form)
+        return NULL;
+    request->shown_tokens = reply_form_markers(form, &request->shown_token_count);
+    if (reply_form_grammar(form) && !request->grammar) {
+        request->grammar = reply_form_grammar(form);
+        request->json_schema = NULL;
+        request->ignore_stop = true;
+    }
+    return form;
+}
+
+// The caller frees *form whatever the result.
+static brisk_stream *submit(const talk *history, const turn *next, reply_form **form,
+                            brisk_error *error) {
     brisk_chat *chat = brisk_chat_new();
     if (!chat) {
         error_no_memory(error);
@@ -63,15 +89,36 @@ static brisk_stream *submit(const talk *history, const turn *next, brisk_error *
     char salt[32]; // so that nothing is moved from a conversation that was cleared
     snprintf(salt, sizeof salt, "cleared %d", history->times_cleared);
     request.cache_salt = history->times_cleared > 0 ? salt : NULL;
-    brisk_stream *stream = fill_chat(history, next, chat, error)
-                               ? brisk_submit(history->engine, &request, error)
-                               : NULL;
+    *form =
+        fill_chat(history, next, chat, error) ? form_reply(history, chat, &request, error) : NULL;
+    brisk_stream *stream = *form ? brisk_submit(history->engine, &request, error) : NULL;
     brisk_chat_free(chat);
     return stream;
 }
 
+// Reasoning goes to standard error, so that a pipe gets only the answer.
+static void print_parts(reply_parts *parts, buffer *answer, bool *was_reasoning) {
+    for (size_t i = 0; i < parts->count; i++) {
+        const buffer *text = &parts->items[i].text;
+        bool is_reasoning = parts->items[i].kind == PART_REASONING;
+        if (*was_reasoning && !is_reasoning)
+            fputs("\n\n", stderr);
+        *was_reasoning = is_reasoning;
+        if (is_reasoning) {
+            fwrite(text->data, 1, text->length, stderr);
+        } else {
+            console_write_text(text->data, text->length);
+            buffer_append(answer, text->data, text->length);
+        }
+    }
+    reply_parts_free(parts);
+}
+
 // Returns the stream's last event.
-static const brisk_event *print_answer(brisk_stream *stream, buffer *answer, brisk_finish *finish) {
+static const brisk_event *print_answer(brisk_stream *stream, reply_parser *parser, buffer *answer,
+                                       brisk_finish *finish) {
+    reply_parts parts = {0};
+    bool was_reasoning = false;
     for (;;) {
         if (interrupt_take() || ferror(stdout))
             brisk_stream_cancel(stream);
@@ -82,14 +129,22 @@ static const brisk_event *print_answer(brisk_stream *stream, buffer *answer, bri
             return event;
         if (event->kind == BRISK_EVENT_FINISH)
             *finish = event->finish;
-        console_write_text(event->text, event->text_length);
-        buffer_append(answer, event->text, event->text_length);
+        answer->failed |= !reply_parser_push(parser, event->text, event->text_length, &parts) ||
+                          (event->kind == BRISK_EVENT_FINISH && !reply_parser_end(parser, &parts));
+        print_parts(&parts, answer, &was_reasoning);
     }
 }
 
-static bool answer_turn(talk *history, brisk_stream *stream, turn *next, brisk_error *error) {
+static bool answer_turn(talk *history, brisk_stream *stream, const reply_form *form, turn *next,
+                        brisk_error *error) {
+    reply_parser *parser = reply_parser_new(form);
+    if (!parser)
+        return error_no_memory(error);
     brisk_finish finish = BRISK_FINISH_NONE;
-    const brisk_event *last = print_answer(stream, &next->answer, &finish);
+    const brisk_event *last = print_answer(stream, parser, &next->answer, &finish);
+    reply_parser_free(parser);
+    if (next->answer.failed)
+        return error_no_memory(error);
     if (next->answer.length == 0 || next->answer.data[next->answer.length - 1] != '\n')
         console_write_text("\n", 1);
     if (ferror(stdout))
@@ -134,10 +189,12 @@ bool talk_ask(talk *history, const char *text, size_t length, brisk_error *error
         turn_free(&next);
         return error_no_memory(error);
     }
-    brisk_stream *stream = submit(history, &next, error);
-    bool answered = stream && answer_turn(history, stream, &next, error);
+    reply_form *form = NULL;
+    brisk_stream *stream = submit(history, &next, &form, error);
+    bool answered = stream && answer_turn(history, stream, form, &next, error);
     if (stream)
         brisk_stream_close(stream);
+    reply_form_free(form);
     if (next.answer.length > 0)
         history->turns[history->turn_count++] = next;
     else

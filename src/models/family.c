@@ -38,8 +38,10 @@ static void refuse_unknown(const model_settings *source, const char *name) {
     for (size_t i = 0; i < FAMILY_COUNT; i++)
         if (find_family(source, name_in_files(source, FAMILIES[i])) == i)
             buffer_printf(&known, "%s%s", i ? ", " : "", name_in_files(source, FAMILIES[i]));
-    settings_fail(source, "the architecture \"%.60s\" is not supported; these are: %s", name,
-                  known.failed ? "(out of memory)" : known.data);
+    settings_fail(
+        source,
+        "the architecture \"%.60s\" is not supported; these are: %s, and bert for embeddings", name,
+        known.failed ? "(out of memory)" : known.data);
     buffer_free(&known);
 }
 

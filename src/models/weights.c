@@ -195,9 +195,9 @@ static int compare_addresses(const void *left, const void *right) {
 // Checkpoints often carry a copy of a tied matrix, their RoPE frequencies, towers that see or hear,
 // and layers past the last, which guess further tokens.
 static bool is_expected(const tensor *unused, int layers) {
-    static const char *const PARTS[] = {"lm_head.weight", ".inv_freq",   "vision",
-                                        "visual.",        "_projector.", "connector.",
-                                        "image_newline",  "audio",       "mtp."};
+    static const char *const PARTS[] = {"lm_head.weight", ".inv_freq",  "vision",        "visual.",
+                                        "_projector.",    "connector.", "image_newline", "audio",
+                                        "mtp.",           "cls.output"};
     bool expected =
         strncmp(unused->name, "blk.", 4) == 0 && strtol(unused->name + 4, NULL, 10) >= layers;
     for (size_t i = 0; i < COUNT_OF(PARTS); i++)

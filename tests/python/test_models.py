@@ -195,3 +195,17 @@ def test_unused_tensor_is_reported(open_model, tmp_path):
     )
     assert result.returncode == 0
     assert "_norm.weight has no place" in result.stderr
+
+
+def test_special_token_without_a_row_is_text(brisk, tmp_path):
+    """Gemma 3 1B has one."""
+    folder = write_folder(tmp_path, LLAMA | {"added_tokens": ["<image_soft_token>"]})
+    result = subprocess.run(
+        [brisk, "tokenize", folder],
+        input="<image_soft_token>",
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert len(ids := json.loads(result.stdout)) > 5
+    assert max(ids) < LLAMA["vocab_size"]

@@ -5,8 +5,10 @@ stands, and leads to the next. A bias picks the first.
 """
 
 import json
+import subprocess
 
 import anthropic
+import gguf
 import numpy as np
 import openai
 import pytest
@@ -60,8 +62,8 @@ PLAIN_FAMILIES = {
 }
 
 
-def write_scripted(path, template, markers, scripts):
-    """Gives each script's first token."""
+def write_scripted(path, template, markers, scripts, unbiased=False):
+    """Gives each script's first token. With `unbiased`, the first script follows any other text."""
     added, starts, follows = list(markers), [], {}
     for script in scripts:
         starts.append(len(TOKENS) + len(added))
@@ -75,6 +77,7 @@ def write_scripted(path, template, markers, scripts):
     weights = {name: values * 0 + ("norm" in name) for name, values in make_weights(config).items()}
     embedding, head = weights["model.embed_tokens.weight"], weights["lm_head.weight"]
     embedding[:, 0] = 1
+    head[starts[0], 0] = 20 * unbiased
     for column, (token, following) in enumerate(follows.items(), 1):
         embedding[token] = np.arange(embedding.shape[1]) == column
         head[following, column] = 20
@@ -207,3 +210,23 @@ def test_messages(model):
     second = client.messages.create(messages=HELLO + turns, extra_body=model.answering, **fields)
     assert (second.content[-1].text, second.stop_reason) == (JSON, "end_turn")
     assert second.usage.cache_read_input_tokens >= first.usage.input_tokens
+
+
+def test_the_terminal_keeps_reasoning_out_of_a_pipe(request, brisk, tmp_path):
+    name, markers, _, answer = FAMILIES["harmony"]
+    template = find_template(request, name)
+    write_scripted(tmp_path / "scripted.gguf", template, markers, [answer], unbiased=True)
+    command = [brisk, "run", tmp_path / "scripted.gguf", "Hello", "--temp", "0"]
+    result = subprocess.run(command, input="", capture_output=True, text=True, check=True)
+    assert result.stdout == f"{JSON}\n"
+    assert "Hm." in result.stderr
+
+
+def test_gemma_markers_that_a_file_calls_ordinary_stay_text(brisk, tmp_path):
+    markers = ["<|channel>", "<channel|>", "<|tool_call>", "<tool_call|>", '<|"|>']
+    config = make_config("llama", vocab_size=len(TOKENS) + len(markers), added_tokens=markers)
+    kinds = [gguf.TokenType.NORMAL] * len(TOKENS) + [gguf.TokenType.USER_DEFINED] * len(markers)
+    types = {"tokenizer.ggml.token_type": [int(kind) for kind in kinds]}
+    command = [brisk, "tokenize", write_gguf(tmp_path / "model.gguf", config, metadata=types)]
+    ids = subprocess.run(command, input="".join(markers).encode(), capture_output=True, check=True)
+    assert max(json.loads(ids.stdout)) < len(TOKENS)

@@ -52,6 +52,16 @@ static bool adopt_configured_tokens(const folder *json) {
     return true;
 }
 
+// A text model may share its tokenizer with one that sees, and lack the rows for images' tokens.
+static void drop_surplus_tokens(const folder *json) {
+    int32_t rows = id_of(field(json->config, "vocab_size"), INT32_MAX);
+    json_object *added = field(json->tokenizer_json, "added_tokens");
+    for (size_t i = item_count(added); rows > 0 && i-- > 0;)
+        if (id_of(field(item_at(added, i), "id"), INT32_MAX) >= rows &&
+            flag_field(item_at(added, i), "special", false))
+            json_object_array_del_idx(added, i, 1);
+}
+
 static bool read_tokens(token_draft *draft, json_object *root, brisk_error *error) {
     json_object *model = field(root, "model");
     json_object *vocab = field(model, "vocab"), *added = field(root, "added_tokens");
@@ -194,6 +204,7 @@ static bool read_tokenizer(tokenizer *out, token_draft *draft, const folder *jso
                          "from_pretrained('.').backend_tokenizer.save('tokenizer.json')\"`");
     if (!adopt_configured_tokens(json))
         return error_no_memory(error);
+    drop_surplus_tokens(json);
     if (!read_tokens(draft, root, error) || !tokenizer_read_pipeline(out, draft, root, error) ||
         !read_post_processor(out, draft, field(root, "post_processor"), error))
         return false;

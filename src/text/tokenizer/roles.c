@@ -29,7 +29,19 @@ static const char *const end_spellings[] = {
 };
 
 static const char *const turn_spellings[] = {
-    "<start_of_turn>", "<|turn>", "[INST]", "[/INST]", "[SYSTEM_PROMPT]", "[/SYSTEM_PROMPT]",
+    "<start_of_turn>",
+    "<|turn>",
+    "[INST]",
+    "[/INST]",
+    "[SYSTEM_PROMPT]",
+    "[/SYSTEM_PROMPT]",
+    // Gemma 4's GGUF files do not call these special.
+    "<|channel>",
+    "<channel|>",
+    "<|tool_call>",
+    "<tool_call|>",
+    "<tool_response|>",
+    "<|\"|>",
 };
 
 static bool is_listed(text_view spelling, const char *const *list, size_t count) {
