@@ -64,7 +64,7 @@ static void the_self_test_catches_each_kernel_that_does_nothing(void **state) {
     brisk_engine_close(engine);
 }
 
-static backend *open_hybrid(const toy_model *toy, brisk_error *error) {
+static backend *open_toy(const toy_model *toy, brisk_error *error) {
     backend_config config = toy_plain_setting(&cuda_backend, QUANT_F16).config;
     assert_true(device_choose(DEVICE_CUDA, 0, &config.gpu, NULL));
     return cuda_backend.open(&toy->forward, &config, error);
@@ -81,7 +81,7 @@ static void the_self_test_covers_a_hybrid_plan_too(void **state) {
     for (size_t i = 0; i < COUNT_OF(kernels); i++) {
         emulated->skipped = kernels[i][0];
         brisk_error error;
-        assert_null(open_hybrid(&toy, &error));
+        assert_null(open_toy(&toy, &error));
         assert_contains(error.message, "failed its self-test");
         assert_contains(error.message, kernels[i][1]);
     }
@@ -92,7 +92,7 @@ static void a_hybrid_plan_decodes_in_one_graph(void **state) {
     (void)state;
     toy_model toy;
     toy_build_hybrid(&toy, (toy_shape){false, 2, 1, 32});
-    backend *device = open_hybrid(&toy, NULL);
+    backend *device = open_toy(&toy, NULL);
     emulated_card loaded = *emulated;
     for (int32_t adapter = 0; adapter < 2; adapter++) {
         batch_span span = {0, 1, 0, &(kv_run){.length = KV_PAGE_TOKENS}, 1, .adapter = adapter};
@@ -103,6 +103,34 @@ static void a_hybrid_plan_decodes_in_one_graph(void **state) {
     assert_int_equal(emulated->graph_launches, loaded.graph_launches + 2);
     assert_int_equal(emulated->kernel_launches, loaded.kernel_launches);
     assert_int_equal(emulated->allocations, loaded.allocations);
+    cuda_backend.close(device);
+    toy_free(&toy);
+}
+
+// A wrong guess would cost a second launch.
+static void guesses_after_an_image_are_right(void **state) {
+    (void)state;
+    enum { STEPS = 4 };
+    toy_model toy;
+    toy_build(&toy, (toy_shape){false, 2, 1, 32});
+    backend *device = open_toy(&toy, NULL);
+    int64_t launches = emulated->graph_launches;
+    for (int32_t position = 0, token = 5; position < STEPS; position++) {
+        batch_span span = {0, 1, position, &(kv_run){.length = KV_PAGE_TOKENS}, 1};
+        batch work = {&token,
+                      1,
+                      &span,
+                      1,
+                      &(int32_t){0},
+                      1,
+                      .picks = &(pick_rule){.draw = position, .top_k = 1},
+                      .continues = true,
+                      .geometry = &(row_geometry){{7, -3, 2}}};
+        assert_true(cuda_backend.submit(device, &work, NULL));
+        assert_non_null(cuda_backend.wait(device, NULL));
+        token = device->picked[0];
+    }
+    assert_int_equal(emulated->graph_launches - launches, STEPS + 1);
     cuda_backend.close(device);
     toy_free(&toy);
 }
@@ -158,6 +186,7 @@ int main(void) {
         cmocka_unit_test_teardown(the_self_test_catches_each_kernel_that_does_nothing, count_leaks),
         cmocka_unit_test_teardown(the_self_test_covers_a_hybrid_plan_too, count_leaks),
         cmocka_unit_test_teardown(a_hybrid_plan_decodes_in_one_graph, count_leaks),
+        cmocka_unit_test_teardown(guesses_after_an_image_are_right, count_leaks),
         cmocka_unit_test_teardown(a_failure_at_any_point_of_loading_leaks_nothing, count_leaks),
         cmocka_unit_test_teardown(a_lost_card_fails_its_requests_and_all_later_ones, count_leaks),
     };

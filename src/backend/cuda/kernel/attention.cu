@@ -162,11 +162,11 @@ DEVICE void weigh_values(attender *self, const uint8_t *values, bool int8, int f
 }
 
 DEVICE void attend_slots(attender *self, step_run seen, int first_slot) {
-    head_layout layout = self->job->layout;
+    head_layout form = self->job->layout;
     const uint8_t *keys = head_page(self->job, seen.run, self->kv_head);
-    const uint8_t *values = keys + side_bytes(self->size, layout.int8_keys);
+    const uint8_t *values = keys + side_bytes(self->size, form.int8_keys);
     four_floats scores[4] = {{0}};
-    if (layout.int8_keys)
+    if (form.int8_keys)
         score_keys(self, keys, true, first_slot, scores);
     else
         score_keys(self, keys, false, first_slot, scores);
@@ -174,7 +174,7 @@ DEVICE void attend_slots(attender *self, step_run seen, int first_slot) {
         pool_scores(self, scores);
     four_words upper = soften(self, 0, scores, seen, first_slot);
     four_words lower = soften(self, 1, scores, seen, first_slot);
-    if (layout.int8_values)
+    if (form.int8_values)
         weigh_values(self, values, true, first_slot, upper, lower);
     else
         weigh_values(self, values, false, first_slot, upper, lower);

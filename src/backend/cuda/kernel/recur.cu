@@ -103,9 +103,9 @@ DEVICE void stage_row(rememberer self, int row, four_floats *heads, staged_row *
     const recur_job *job = self.job;
     const float *input = row_at(job->input, row);
     int keys = job->key_heads * job->key_size;
-    four_floats query[MOST_QUADS], key[MOST_QUADS];
-    load_quads(self, input + self.head % job->key_heads * job->key_size, query);
-    load_quads(self, input + self.head % job->key_heads * job->key_size + keys, key);
+    four_floats query_quads[MOST_QUADS], key_quads[MOST_QUADS];
+    load_quads(self, input + self.head % job->key_heads * job->key_size, query_quads);
+    load_quads(self, input + self.head % job->key_heads * job->key_size + keys, key_quads);
     const float *values = input + 2 * keys + self.head * job->value_size + self.first_column;
     UNROLL for (int i = 0; i < RECUR_COLUMNS; i += TEAM_LANES) {
         out->values[i + self.member] = values[i + self.member];
@@ -117,23 +117,24 @@ DEVICE void stage_row(rememberer self, int row, four_floats *heads, staged_row *
         out->strength = sigmoid(own[0]);
         out->state = job->rows[row].state;
     }
-    stage_head(self, query, inverse_root((float)job->key_size), heads);
-    stage_head(self, key, 1, heads + self.quads * TEAM_LANES);
+    stage_head(self, query_quads, inverse_root((float)job->key_size), heads);
+    stage_head(self, key_quads, 1, heads + self.quads * TEAM_LANES);
 }
 
 // Returns what the query reads from the team's column.
 DEVICE float advance(rememberer self, const four_floats *heads, const staged_row *row,
                      four_floats *memory) {
-    const four_floats *query = heads + self.member, *key = query + self.quads * TEAM_LANES;
+    const four_floats *query_quads = heads + self.member;
+    const four_floats *key_quads = query_quads + self.quads * TEAM_LANES;
     four_floats recalled = {0}, answer = {0};
     UNROLL for (int q = 0; q < self.quads; q++) {
         memory[q] *= row->decay;
-        recalled += memory[q] * key[q * TEAM_LANES];
+        recalled += memory[q] * key_quads[q * TEAM_LANES];
     }
     float news = row->values[self.team] - sum_across(sum_of(recalled), TEAM_LANES);
     UNROLL for (int q = 0; q < self.quads; q++) {
-        memory[q] += key[q * TEAM_LANES] * (news * row->strength);
-        answer += memory[q] * query[q * TEAM_LANES];
+        memory[q] += key_quads[q * TEAM_LANES] * (news * row->strength);
+        answer += memory[q] * query_quads[q * TEAM_LANES];
     }
     return sum_across(sum_of(answer), TEAM_LANES);
 }
