@@ -62,7 +62,7 @@ static void hybrid_plans_run_as_the_reference_does(void **state) {
     static const plan_case cases[] = {
         {{false, 6, 2, 72}, QUANT_F16, 4e-3, TOY_TOKENS, .adapter = 1},
         {{false, 2, 2, 48}, QUANT_F16, 4e-3, 1, .window_pages = true, .adapter = 2},
-        {{false, 16, 1, 512},
+        {{false, 3, 1, 512},
          QUANT_F16,
          4e-3,
          37,
