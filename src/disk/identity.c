@@ -149,7 +149,7 @@ disk_key identity_key(shelf *memory, const store *files, const plan *forward, co
                       const backend_config *config) {
     disk_key key = {{0}};
     ADD_NUMBERS(&key, KV_ARITHMETIC_VERSION, KV_PAGE_TOKENS, config->key_type, config->value_type,
-                config->cpu_layers);
+                config->cpu_layers, config->cpu_expert_layers);
     identity_add_plan(&key, memory, files, forward, device);
     return key;
 }

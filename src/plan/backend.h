@@ -7,7 +7,7 @@
 
 // Part of the name of every page saved to disk. Raise it with any change that gives the same model
 // and tokens other bytes in a KV page: to a kernel, a quantiser or the page's layout.
-enum { KV_ARITHMETIC_VERSION = 1 };
+enum { KV_ARITHMETIC_VERSION = 2 };
 
 typedef struct backend backend;
 

@@ -264,13 +264,3 @@ void plan_free(plan *model);
 
 // The multiply-adds with weights that an op takes for one row of no adapter.
 double op_products(const op *step);
-
-// Two views of one plan's ops, which own nothing. The first's `logits` is the buffer that carries
-// its result into the second, and has a row for every token.
-typedef struct plan_halves {
-    plan first;
-    plan second;
-} plan_halves;
-
-// The first gets the embedding and so many layers, fewer than there are; with 0, no op at all.
-plan_halves plan_split(const plan *model, int layers);

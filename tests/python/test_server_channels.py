@@ -213,9 +213,9 @@ def test_messages(model):
 
 
 def test_the_terminal_keeps_reasoning_out_of_a_pipe(request, brisk, tmp_path):
-    name, markers, _, answer = FAMILIES["harmony"]
+    name, markers, call, answer = FAMILIES["harmony"]
     template = find_template(request, name)
-    write_scripted(tmp_path / "scripted.gguf", template, markers, [answer], unbiased=True)
+    write_scripted(tmp_path / "scripted.gguf", template, markers, [answer, call], unbiased=True)
     command = [brisk, "run", tmp_path / "scripted.gguf", "Hello", "--temp", "0"]
     result = subprocess.run(command, input="", capture_output=True, text=True, check=True)
     assert result.stdout == f"{JSON}\n"
