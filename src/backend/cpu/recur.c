@@ -84,6 +84,19 @@ static void find_rates(const recurrence *job, const tile *rows, int head, tile_s
     }
 }
 
+// They arrive while the delta rule runs.
+static void prefetch_gates_and_outputs(const recurrence *job, const tile *rows, int head) {
+    const recur_op *recur = job->op;
+    int size = recur->value_size;
+    for (int row = rows->first_row; row < rows->first_row + rows->row_count; row++) {
+        for (int at = head * size; at < (head + 1) * size; at += MAX_LANES) {
+            __builtin_prefetch(buffer_row(job->cpu, recur->input, row) + recur_channels(recur) + at,
+                               0, 2);
+            __builtin_prefetch(buffer_row(job->cpu, recur->output, row) + at, 1, 2);
+        }
+    }
+}
+
 static void write_outputs(const recurrence *job, const tile *rows, int head, const float *answers) {
     const cpu_state *cpu = job->cpu;
     const recur_op *recur = job->op;
@@ -113,6 +126,7 @@ static void advance_tile(const recurrence *job, const tile *rows, int key_head,
     for (int head = key_head; head < recur->value_heads; head += recur->key_heads) {
         convolve(job, rows, 2 * side + head * values, values, 0, scratch->values);
         find_rates(job, rows, head, scratch);
+        prefetch_gates_and_outputs(job, rows, head);
         size_t start = memory_start(recur, head);
         job->cpu->kernels->advance(
             &(delta_rows){rows->row_count, keys, values, scratch->queries, scratch->keys,

@@ -34,12 +34,20 @@ ALWAYS_INLINE float *output_of(const strip_ending *ending, int token) {
            (size_t)(ending->targets ? ending->targets[token] : token) * ending->output_stride;
 }
 
-static void finish(const strip_ending *given) {
-    strip_ending ending = *given;
-    bool ragged = ending.row_count < STRIP_ROWS;
+// The first three arguments repeat what the ending says, as constants. A plain ending is of a whole
+// strip, with no bias or limit.
+ALWAYS_INLINE void finish_tokens(bool plain, bool gated, activation curve, strip_ending ending) {
+    ending.curve = curve;
+    if (!gated)
+        ending.gates = NULL;
+    if (plain) {
+        ending.bias = ending.gate_bias = NULL;
+        ending.limit = 0;
+    }
+    bool ragged = !plain && ending.row_count < STRIP_ROWS;
     size_t size = (size_t)ending.row_count * sizeof(float);
     float whole[STRIP_ROWS] = {0};
-    for (int token = 0; token < ending.token_count; token++) {
+    KEEP_ROLLED for (int token = 0; token < ending.token_count; token++) {
         float *output = output_of(&ending, token);
         prefetch_to_write(output_of(&ending, MIN(token + TOKENS_AHEAD, ending.token_count - 1)),
                           STRIP_ROWS * sizeof(float));
@@ -49,4 +57,16 @@ static void finish(const strip_ending *given) {
         if (ragged)
             memcpy(output, whole, size);
     }
+}
+
+// The two commonest endings have loops of their own.
+static void finish(const strip_ending *ending) {
+    bool plain = !ending->bias && !ending->gate_bias && ending->limit == 0 &&
+                 ending->row_count == STRIP_ROWS;
+    if (plain && !ending->gates && ending->curve == ACTIVATION_NONE)
+        finish_tokens(true, false, ACTIVATION_NONE, *ending);
+    else if (plain && ending->gates && ending->curve == ACTIVATION_SILU)
+        finish_tokens(true, true, ACTIVATION_SILU, *ending);
+    else
+        finish_tokens(false, ending->gates, ending->curve, *ending);
 }
