@@ -112,7 +112,8 @@ typedef struct brisk_options {
     int32_t cpu_expert_layers;
     const brisk_adapter *adapters;
     size_t adapter_count;
-    const char *alias; // the name in brisk_info, which otherwise follows from the model's
+    const char *alias;        // the name in brisk_info, which otherwise follows from the model's
+    int32_t max_image_tokens; // that an image is scaled down to, where the model allows any size
 } brisk_options;
 
 BRISK_API void brisk_options_init(brisk_options *options, size_t size);

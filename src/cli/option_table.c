@@ -156,6 +156,8 @@ const option option_table[] = {
      INTO(engine.chat_template), .names_template = true, ENV(LLAMA_ARG "CHAT_TEMPLATE_FILE")},
     {CHATTING, {"--mmproj", "-mm", "--clip-model-path"}, "FILE", "the vision projector, or none [beside the model]",
      INTO(engine.projector), ENV(LLAMA_ARG "MMPROJ", "CLIP_MODEL_PATH")},
+    {CHATTING, {"--image-max-tokens"}, "N", "what a Qwen model scales images down to [1024]",
+     INTO(engine.max_image_tokens), .max = INT32_MAX, ENV(LLAMA_ARG "IMAGE_MAX_TOKENS")},
     {CHATTING, {"--no-mmproj", "--no-mmproj-auto"}, INTO(engine.projector), .store = store_word, .hint = "none",
      ENV(LLAMA_ARG "NO_MMPROJ")},
     {CHATTING, {"--lora", "--lora-path"}, "ADAPTER", "a LoRA adapter, used unless a request names another model",

@@ -52,6 +52,10 @@ static bool read_options(const brisk_options *given, brisk_options *options, bac
         return error_field(error, "context_tokens",
                            "the context must be from 1 to %d tokens, or 0 for the model's own",
                            FIT_MAX_CONTEXT);
+    if (options->max_image_tokens < 0 || options->max_image_tokens > VISION_MAX_TOKENS)
+        return error_field(error, "max_image_tokens",
+                           "an image's tokens must be from 1 to %d, or 0 to leave it to brisk",
+                           VISION_MAX_TOKENS);
     if (options->threads < 0 || options->threads > MAX_THREADS)
         return error_field(error, "threads",
                            "threads must be from 1 to %d, or 0 to leave it to brisk", MAX_THREADS);

@@ -29,6 +29,7 @@ static bool load_language_model(brisk_engine *engine, const char *path,
                             .chat_template = options->chat_template,
                             .sees = true,
                             .projector = options->projector,
+                            .image_tokens = options->max_image_tokens,
                             .context_tokens = options->context_tokens,
                             .adapters = engine->adapters.sources,
                             .adapter_count = engine->adapters.count};

@@ -87,7 +87,8 @@ static bool read_text_parts(model *loaded, const model_options *options, brisk_e
                          "tokenizer that the model was trained with",
                          store_path(loaded->files), tokenizer_size(loaded->vocabulary),
                          loaded->config.vocabulary_size);
-    vision_partner partner = {loaded->files, loaded->vocabulary, &loaded->forward};
+    vision_partner partner = {loaded->files, loaded->vocabulary, &loaded->forward,
+                              options->image_tokens};
     if (options->sees && !vision_open(&partner, options->projector, &loaded->eyes, error))
         return false;
     // The first LLaVA files have no template, and this format gives way to one that is there.

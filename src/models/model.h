@@ -36,6 +36,7 @@ typedef struct model_options {
     const char *chat_template;      // Jinja text or a format's name, in place of the model's own
     bool sees;                      // opens its vision tower, if it has one
     const char *projector;          // what vision_open takes
+    int32_t image_tokens;           // the most for an image of varying size
     int32_t context_tokens;         // that will be used, or 0; some RoPE scalings depend on it
     bool embeds;                    // the plan gives final normed states in place of logits
     const adapter_source *adapters; // numbered from 1

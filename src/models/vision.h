@@ -17,10 +17,13 @@ typedef enum vision_family {
 
 #define VISION_FAMILY_NAMES "LLaVA, SmolVLM, Gemma 3, Qwen3-VL and Qwen3.5"
 
+enum { VISION_MAX_TOKENS = 16384 };
+
 enum { VISION_MAX_PATCH_SIZE = 64, VISION_MAX_TAPS = 8 };
 
 typedef struct vision_config {
     vision_family family;
+    int most_tokens; // that the operator allows an image of varying size, or 0
     tiling_rule tiling;
     float deviation[IMAGE_CHANNELS];
     bool unpads; // a grid's rows are stitched into one map, less the padding
@@ -62,6 +65,7 @@ typedef struct vision_partner {
     store *files;
     const tokenizer *vocabulary;
     const plan *forward;
+    int most_tokens; // as in vision_config
 } vision_partner;
 
 // wanted is an mmproj file, "none", or NULL for what the model's folder has. Sets *out to NULL if

@@ -1,6 +1,8 @@
 // A data URL's media type is ignored: clients often get it wrong, and the bytes tell the format.
 #include "server/image_source.h"
 
+#include "models/vision.h"
+
 #include <strings.h>
 
 #define SPACES " \t\r\n"
@@ -71,8 +73,9 @@ static bool read_bytes(const field *source, const char *text, image_fetcher *fet
 
 bool image_source_add(const field *source, image_fetcher *fetcher, brisk_chat *chat) {
     if (!brisk_engine_info(fetcher->call->engine)->projector)
-        return field_fail(source, "is an image, but this model takes only text; serve a vision "
-                                  "model, with its projector beside it or given by --mmproj");
+        return field_fail(source, "is an image, but this model takes only text; brisk runs the "
+                                  "vision of " VISION_FAMILY_NAMES
+                                  ", with the projector beside the model or given by --mmproj");
     const char *text = "";
     buffer file = {0};
     bool added =

@@ -82,11 +82,16 @@ static bool has(const prompt *rendered, const char *text) {
     return rendered->text.length > 0 && strstr(rendered->text.data, text);
 }
 
+static bool has_image(const prompt *rendered) {
+    return has(rendered, CHAT_IMAGE_PLACEHOLDER) || has(rendered, "<|image_pad|>") ||
+           has(rendered, "<start_of_image>");
+}
+
 // Whether the conversation renders without losing a probe word.
 static bool shows(prober *probe, const char *letters) {
     prompt out = render(probe, letters);
     bool shown = has(&out, strpbrk(letters, "UiscCb") ? FIRST_WORD : "") &&
-                 (!strchr(letters, 'i') || has(&out, CHAT_IMAGE_PLACEHOLDER)) &&
+                 (!strchr(letters, 'i') || has_image(&out)) &&
                  (!strpbrk(letters, "SDC") || has(&out, SECOND_WORD));
     prompt_free(&out);
     return shown;

@@ -69,6 +69,8 @@ int main(int argc, char **argv) {
     brisk_options_init(&options, sizeof options);
     options.kernels = strcmp(argv[1], "auto") == 0 ? NULL : argv[1];
     brisk_error error = {.message = "out of memory"};
+    const char *most_tokens = getenv("LLAMA_ARG_IMAGE_MAX_TOKENS"); // as the server does
+    options.max_image_tokens = most_tokens ? (int32_t)strtol(most_tokens, NULL, 10) : 0;
     brisk_engine *engine = brisk_engine_open(argv[2], &options, &error);
     brisk_chat *chat = brisk_chat_new();
     bool ok = engine && chat;

@@ -38,7 +38,7 @@ def look(build_dir, tmp_path):
 
 @pytest.fixture(autouse=True)
 def few_tokens(monkeypatch):
-    monkeypatch.setenv("BRISK_IMAGE_TOKENS", str(TOKEN_LIMIT))
+    monkeypatch.setenv("LLAMA_ARG_IMAGE_MAX_TOKENS", str(TOKEN_LIMIT))
 
 
 @pytest.mark.parametrize("write", [write_folder, write_gguf])
@@ -54,7 +54,7 @@ def test_tokens_rows_and_logits(look, tmp_path, name, write):
 @pytest.mark.parametrize("name", ["qwen3-vl", "gemma3"])
 def test_the_gpu_sees_what_the_cpu_does(look, tmp_path, monkeypatch, request, name):
     """One small image, since the emulated card is slow."""
-    monkeypatch.setenv("BRISK_IMAGE_TOKENS", "20")
+    monkeypatch.setenv("LLAMA_ARG_IMAGE_MAX_TOKENS", "20")
     model, chat = write_gguf(tmp_path, MODELS[name]), [("user", (60, 40), "Well?")]
     expected = look(model, chat)
     request.getfixturevalue("emulated_gpu")
@@ -79,15 +79,14 @@ def test_the_limit_of_an_images_tokens(brisk, look, tmp_path, monkeypatch):
     model = write_folder(tmp_path / "model", shallow)
     chat = [("user", (400, 400))]
     assert len(look(model, chat).rows) == 9 * 9
-    monkeypatch.delenv("BRISK_IMAGE_TOKENS")
+    monkeypatch.delenv("LLAMA_ARG_IMAGE_MAX_TOKENS")
     assert len(look(model, chat).rows) == 32 * 32
     settings = model / "preprocessor_config.json"
     settings.write_text(json.dumps(json.loads(settings.read_text()) | {"max_pixels": 40 * 40}))
     assert len(look(model, chat).rows) == 5 * 5
-    monkeypatch.setenv("BRISK_IMAGE_TOKENS", "many")
-    done = start(brisk, model)
+    done = start(brisk, model, "--image-max-tokens", "20000")
     assert done.returncode != 0
-    assert "BRISK_IMAGE_TOKENS must be" in done.stderr
+    assert "must be from 1 to 16384" in done.stderr
 
 
 def as_part(item):

@@ -86,6 +86,7 @@ static vision_model *read_vision(store *files, json_object *config, const vision
     eyes->own_files = config ? NULL : files;
     if (!config && strcmp(kind, "clip") != 0)
         settings_fail(&source, "this is not a vision projector; give the model's mmproj GGUF file");
+    eyes->config.most_tokens = partner->most_tokens;
     vision_config_read(&source, &eyes->config);
     if (settings_ok(&source))
         (eyes->config.family == VISION_QWEN ? vision_build_qwen : vision_build_clip)(&source, eyes);

@@ -1,6 +1,5 @@
 // Reading how a model's images are scaled, cut and coloured.
 #include <math.h>
-#include <stdlib.h>
 
 #include "models/vision/parts.h"
 
@@ -10,7 +9,6 @@ enum {
     // Of a Qwen image. Its processor allows 16,384, but attention's cost grows with the square.
     USUAL_LEAST_TOKENS = 64,
     USUAL_MOST_TOKENS = 1024,
-    MAX_TOKENS = 16384,
 };
 
 static const float HALVES[IMAGE_CHANNELS] = {0.5F, 0.5F, 0.5F};
@@ -86,19 +84,6 @@ static void read_smolvlm_tiling(const model_settings *source, tiling_rule *rule)
     rule->whole_only = !settings_flag(source, (setting){.json = "do_image_splitting"}, true);
 }
 
-static int read_token_limit(brisk_error *error) {
-    const char *text = getenv("BRISK_IMAGE_TOKENS");
-    if (!text || !*text)
-        return USUAL_MOST_TOKENS;
-    char *end;
-    long limit = strtol(text, &end, 10);
-    if (!*end && limit >= 1 && limit <= MAX_TOKENS)
-        return (int)limit;
-    error_set(error, BRISK_INVALID_ARGUMENT,
-              "BRISK_IMAGE_TOKENS must be a whole number from 1 to %d", MAX_TOKENS);
-    return USUAL_MOST_TOKENS;
-}
-
 // Qwen's processor keeps areas in "size", under the names of edges, or else beside it.
 static double read_area(const model_settings *source, setting name, const char *member,
                         double fallback) {
@@ -107,9 +92,9 @@ static double read_area(const model_settings *source, setting name, const char *
     return settings_number(source, name, 1, 1e12, fallback);
 }
 
-static void read_qwen_tiling(const model_settings *source, tiling_rule *rule) {
+static void read_qwen_tiling(const model_settings *source, int most_tokens, tiling_rule *rule) {
     double token = rule->tile_size * rule->tile_size;
-    double limit = fmin(read_token_limit(source->error) * token, IMAGE_MAX_PIXELS);
+    double limit = fmin(most_tokens * token, IMAGE_MAX_PIXELS);
     double most =
         read_area(source, (setting){"image_max_pixels", "max_pixels"}, "longest_edge", limit);
     double least = read_area(source, (setting){"image_min_pixels", "min_pixels"}, "shortest_edge",
@@ -138,7 +123,7 @@ static void read_preprocessing(const model_settings *source, vision_config *out)
         rule->kind = TILING_SQUARE;
         break;
     case VISION_QWEN:
-        read_qwen_tiling(source, rule);
+        read_qwen_tiling(source, out->most_tokens ? out->most_tokens : USUAL_MOST_TOKENS, rule);
         break;
     }
 }
