@@ -3,14 +3,6 @@
 // holds the ones before until its step is done, since the step reads or writes them.
 #include "cache/pools.h"
 
-static bool is_checkpoint(const cache *pool, int32_t state) {
-    return pool->states.pages[state].filled > 0;
-}
-
-bool states_need_page(const cache *pool, const page_table *table) {
-    return has_states(pool) && (!table->has_state || is_checkpoint(pool, table->state));
-}
-
 void states_take(cache *pool, page_table *table) {
     int32_t state = page_pool_take(&pool->states, 0);
     pool->links[state] = (state_link){table->has_state ? table->state : NO_PAGE, table->length};

@@ -75,8 +75,15 @@ void windows_drop(cache *pool, page_table *table, page_rank rank);
 
 // ---- checkpoints.c; likewise, if there are no states ----
 
+static inline bool is_checkpoint(const cache *pool, int32_t state) {
+    return pool->states.pages[state].filled > 0;
+}
+
 // Whether the table's next row needs another page than the one that it has.
-bool states_need_page(const cache *pool, const page_table *table);
+static inline bool states_need_page(const cache *pool, const page_table *table) {
+    return has_states(pool) && (!table->has_state || is_checkpoint(pool, table->state));
+}
+
 void states_take(cache *pool, page_table *table);
 // Holds the checkpoint at the end of an exact table.
 void states_reuse(cache *pool, page_table *table);

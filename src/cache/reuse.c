@@ -84,12 +84,14 @@ void cache_reuse_full(cache *pool, page_table *table, const int32_t *tokens, int
 }
 
 void cache_reuse(cache *pool, page_table *table, const int32_t *tokens, int32_t length) {
+    if (table->length >= length)
+        return;
     if (!cache_needs_marks(pool)) {
         reuse_full_pages(pool, table, tokens, length);
         return;
     }
-    if (table->length >= length ||
-        (length = cache_resumable(pool, table, tokens, length)) == table->length)
+    length = cache_resumable(pool, table, tokens, length);
+    if (length == table->length)
         return;
     states_settle(pool, table);
     int32_t replaced = reuse_full_pages(pool, table, tokens, length);

@@ -20,6 +20,8 @@ enum {
 struct scheduler {
     scheduler_config config;
     cache *pool;
+    cache_shape shape;
+    bool needs_marks;
     slider *slides;
     batcher *batches;
     sequence_queue waiting;
@@ -42,6 +44,8 @@ scheduler *scheduler_new(const scheduler_config *config, cache *pool) {
         return NULL;
     self->config = *config;
     self->pool = pool;
+    self->shape = *cache_shape_of(pool);
+    self->needs_marks = cache_needs_marks(pool);
     self->slides = slider_new(pool);
     self->batches = batcher_new(config, pool);
     TAILQ_INIT(&self->waiting);
@@ -181,7 +185,7 @@ static page_counts spare_pages(const scheduler *self) {
 
 // So many of each kind that the cache has.
 static page_counts of_each_kind(const scheduler *self, int32_t count) {
-    page_counts pages = cache_shape_of(self->pool)->pages;
+    page_counts pages = self->shape.pages;
     for (int kind = 0; kind < PAGE_KINDS; kind++)
         pages.of[kind] = pages.of[kind] > 0 ? count : 0;
     return pages;
@@ -197,7 +201,7 @@ static void send_back(scheduler *self, sequence *line) {
 }
 
 static void catch_up(scheduler *self, sequence *line) {
-    if (!cache_needs_marks(self->pool)) {
+    if (!self->needs_marks) {
         reuse_cache(self, line);
         return;
     }
@@ -281,7 +285,7 @@ static int32_t span_end(const scheduler *self, const sequence *line, int32_t wan
 // Leaves a checkpoint at each mark on the way, if there is another state to go on with.
 static void append_marking(scheduler *self, sequence *line, int32_t end) {
     page_table *table = &line->table;
-    bool recurs = cache_shape_of(self->pool)->pages.of[PAGE_STATE] > 0;
+    bool recurs = self->shape.pages.of[PAGE_STATE] > 0;
     for (int32_t mark = table->length;
          recurs && (mark = marks_next(&line->marks, mark, RANK_SPACED)) <= end;) {
         cache_append(self->pool, table, line->tokens, mark, &self->copies);
@@ -304,8 +308,7 @@ static int32_t give_rows(scheduler *self, sequence *line, int32_t most) {
 // That does not hold with marks, where sequences wait for their leaders instead.
 static bool others_compute_next(const scheduler *self, const sequence *line) {
     int32_t goal = line->table.length + self->config.min_shared_tokens;
-    return !line->recompute && line->step_rows == 0 && goal < line->length &&
-           !cache_needs_marks(self->pool) &&
+    return !line->recompute && line->step_rows == 0 && goal < line->length && !self->needs_marks &&
            cache_match(self->pool, &line->table, line->tokens, goal) == goal;
 }
 
@@ -384,7 +387,7 @@ static void give_all_rows(scheduler *self, prefill_pace pace) {
     if (prompt_count > 0)
         give_prompt_rows(self, prompt_count, pace, step->decoding_count > 0 || one_awaits);
     self->spare_outputs = prompt_count > 0 ? 0 : self->config.max_running - step->decoding_count;
-    int32_t states = cache_shape_of(self->pool)->pages.of[PAGE_STATE];
+    int32_t states = self->shape.pages.of[PAGE_STATE];
     if (states > 0)
         self->spare_outputs =
             MIN(self->spare_outputs, MIN(states / DRAFT_STATE_SHARE, MAX_DRAFT_STATES));
@@ -405,7 +408,7 @@ bool scheduler_add_draft(scheduler *self, sequence *line, int32_t token) {
     if (self->spare_outputs == 0 || length + 1 >= line->capacity)
         return false;
     page_counts wanted = of_each_kind(self, 1);
-    if (run_end(page_table_last(&line->table)) < cache_shape_of(self->pool)->page_tokens)
+    if (run_end(page_table_last(&line->table)) < self->shape.page_tokens)
         wanted.of[PAGE_FULL] = wanted.of[PAGE_WINDOW] = 0;
     if (wanted.of[PAGE_FULL] + wanted.of[PAGE_STATE] > 0 && !can_spare(self, wanted))
         return false;

@@ -6,11 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import takewhile
 
 import pytest
+import tiny_vision_families
 from family_gguf import write_gguf
 from serving import CHAT, COMPLETIONS, serve
 from tiny_families import FAMILIES
 from tiny_models import make_tokens
 from tiny_text import token_of
+from vision_runs import picture, user
 
 CONTEXT = 1024  # long enough for window pages
 FLAGS = ("-c", CONTEXT, "-t", 1)
@@ -18,6 +20,11 @@ FLAGS = ("-c", CONTEXT, "-t", 1)
 THINKING = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
     "<|im_start|>assistant\nLet me see:"
+)
+# It leaves a last message of the assistant's open.
+CONTINUING = (
+    "<|im_start|>user\n{{ messages[0].content }}<|im_end|>\n<|im_start|>assistant\n"
+    "{% for m in messages[1:] %}{{ m.content }}{% endfor %}"
 )
 SYSTEM = {"role": "system", "content": "You answer briefly, and never say the same thing twice."}
 # With few tokens to choose from, a reply repeats itself and drafts are accepted.
@@ -160,6 +167,22 @@ def test_a_reply_that_fills_the_context_goes_on(server, model):
     usage = reply["context_usage"]
     expected = (500, CONTEXT - 500) if "qwen" in model.name else (250, 0)
     assert (usage["shifted_tokens"], usage["recomputed_tokens"]) == expected
+
+
+@pytest.mark.parametrize("name", ["qwen3-vl", "qwen3.5"])
+def test_a_reply_that_slides_past_an_image_goes_on_as_a_new_prompt_would(brisk, tmp_path, name):
+    file = tiny_vision_families.write_gguf(tmp_path, tiny_vision_families.MODELS[name])
+    whole, left = [user(picture(1), "AND", picture(2))], [user("AND", picture(2))]
+    with serve(brisk, file, "-c", 320, "-t", 1, "--chat-template", CONTINUING) as server:
+        sizes = [chat(server, each, **fresh())["usage"]["prompt_tokens"] for each in (whole, left)]
+        before = 320 - sizes[0] + 1  # the tokens that are drawn before it slides
+        asked = {"temperature": 0, "logit_bias": NARROW, "n_discard": sizes[0] - sizes[1]}
+        slid = chat(server, whole, truncation="auto", max_tokens=before + 4, **asked)
+        begun = {"role": "assistant", "content": slid["choices"][0]["message"]["content"][:before]}
+        rest = chat(server, [*left, begun], **asked, **fresh())
+    assert slid["context_usage"]["recomputed_tokens"] > sizes[1]
+    logprobs = [reply["choices"][0]["logprobs"]["content"][-4:] for reply in (slid, rest)]
+    assert logprobs[0] == logprobs[1]
 
 
 def test_a_draft_model_of_the_same_kind_changes_no_bit(brisk, model, server):
