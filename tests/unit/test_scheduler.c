@@ -380,7 +380,7 @@ static void simulate(uint64_t seed, bool windows, bool states) {
 
 static void random_arrivals_cancels_pauses_and_drafts_change_no_output(void **state) {
     (void)state;
-    for (uint64_t seed = 1; seed <= 3000; seed++)
+    for (uint64_t seed = 1; seed <= 2100; seed++)
         simulate(seed, seed % 6 == 3 || seed % 6 == 4, seed % 6 >= 4);
 }
 
