@@ -71,13 +71,22 @@ static void read_peft_settings(adapter_reader *self) {
 
 // ---- Matrices ----
 
-static bool find_pair(adapter_reader *self, const weight *listed, matrix_pair *pair) {
+// Empty unless the adapter has both.
+static matrix_pair claim_pair(adapter_reader *self, weight_id id) {
     store *files = self->source.files;
-    weight_id id = {listed->id.role, listed->id.layer, WEIGHT_ADAPTER_IN};
-    *pair = (matrix_pair){listed, weight_find(files, id)};
-    id.kind = WEIGHT_ADAPTER_OUT;
-    pair->out = weight_find(files, id);
-    if (!pair->in || !pair->out)
+    const tensor *in = weight_find(files, (weight_id){id.role, id.layer, WEIGHT_ADAPTER_IN});
+    const tensor *out = weight_find(files, (weight_id){id.role, id.layer, WEIGHT_ADAPTER_OUT});
+    if (!in || !out)
+        return (matrix_pair){0};
+    self->is_used[in - store_tensor_at(files, 0)] = true;
+    self->is_used[out - store_tensor_at(files, 0)] = true;
+    return (matrix_pair){.in = in, .out = out};
+}
+
+static bool find_pair(adapter_reader *self, const weight *listed, matrix_pair *pair) {
+    *pair = claim_pair(self, listed->id);
+    pair->listed = listed;
+    if (!pair->in)
         return false;
     int64_t rank = tensor_row_count(pair->in);
     if (rank < 1 || rank > MAX_RANK || tensor_columns(pair->out) != rank ||
@@ -88,8 +97,6 @@ static bool find_pair(adapter_reader *self, const weight *listed, matrix_pair *p
                       ", and the model's is %d x %d; use the model that the adapter was trained on",
                       pair->in->name, tensor_row_count(pair->out), tensor_columns(pair->in),
                       listed->shape.rows, listed->shape.columns);
-    self->is_used[pair->in - store_tensor_at(files, 0)] = true;
-    self->is_used[pair->out - store_tensor_at(files, 0)] = true;
     return settings_ok(&self->source);
 }
 
@@ -174,15 +181,27 @@ static void read_matrices(adapter_reader *self) {
     }
 }
 
+// A model may keep idle key and value matrices in the layers that borrow, and so may its adapters.
+static void skip_idle_matrices(adapter_reader *self) {
+    const plan *forward = self->base->forward;
+    for (const op *step = forward->ops; step < forward->ops + forward->op_count; step++) {
+        if (step->kind == OP_ATTEND && step->attend.borrows) {
+            claim_pair(self, (weight_id){WEIGHT_KEY, step->layer});
+            claim_pair(self, (weight_id){WEIGHT_VALUE, step->layer});
+        }
+    }
+}
+
 static void check_all_used(adapter_reader *self) {
     store *files = self->source.files;
     bool any_used = false, skips_tower = false;
     for (size_t i = 0; i < store_tensor_count(files); i++) {
         const char *name = store_tensor_at(files, i)->name;
-        bool in_tower = strstr(name, "vision") || strstr(name, "visual.");
+        bool in_tower = weight_is_of_tower(name);
+        bool is_copy = path_has_suffix(name, ".base_layer.weight"); // PEFT saves the output's
         any_used |= self->is_used[i];
         skips_tower |= in_tower;
-        if (!self->is_used[i] && !in_tower)
+        if (!self->is_used[i] && !in_tower && !is_copy)
             settings_fail(
                 &self->source,
                 "tensor %.200s has no place in this model; an adapter may change the matrices of "
@@ -192,7 +211,7 @@ static void check_all_used(adapter_reader *self) {
     if (!any_used)
         settings_fail(&self->source, "the adapter changes nothing in the language model");
     if (skips_tower && settings_ok(&self->source))
-        log_warning("%s: the adapter's changes to the vision tower are left out",
+        log_warning("%s: the adapter's changes to the vision or audio tower are left out",
                     store_path(files));
 }
 
@@ -215,6 +234,7 @@ bool adapter_read(adapter_source source, int number, const adapter_base *base,
         error_no_memory(&failure);
     } else if (settings_ok(&self.source)) {
         read_matrices(&self);
+        skip_idle_matrices(&self);
         check_all_used(&self);
     }
     free(self.is_used);

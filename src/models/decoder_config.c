@@ -4,6 +4,7 @@
 static const setting WINDOW = {"attention.sliding_window", "sliding_window"};
 static const setting WINDOW_PATTERN = {"attention.sliding_window_pattern", "layer_types"};
 static const setting KV_HEADS = {"attention.head_count_kv", "num_key_value_heads"};
+static const setting TIES = {.json = "tie_word_embeddings"};
 static const setting FFN_WIDTH = {"feed_forward_length", "intermediate_size"};
 
 int decoder_config_size(const model_settings *source, setting name, int most, int fallback) {
@@ -106,8 +107,13 @@ static void read_vocabulary(const model_settings *source, decoder_config *out) {
     int64_t rows = table ? tensor_row_count(table) : 1;
     out->vocabulary_size = (int)MIN(MAX(rows, 1), MAX_VOCABULARY);
     bool has_output = weight_find(source->files, (weight_id){WEIGHT_OUTPUT});
-    out->tied_output = settings_flag(source, (setting){.json = "tie_word_embeddings"}, !has_output);
-    out->tied_output |= source->outer && !has_output; // the flag may be in the outer settings
+    out->tied_output = settings_flag(source, TIES, !has_output);
+    if (!source->outer)
+        return;
+    // A vision model has the flag twice, and either may be a default that nothing obeys.
+    model_settings outer = *source;
+    outer.json = source->outer;
+    out->tied_output = !has_output || (out->tied_output && settings_flag(&outer, TIES, true));
 }
 
 static void read_curve(const model_settings *source, activation usual, decoder_config *out) {

@@ -67,6 +67,16 @@ static const tensor *find_mxfp4(decoder *self, weight_role role, weight_shape sh
     return source;
 }
 
+// Told by shape. The gates and ups together may be square, or the downs, but never both.
+static bool are_transposed(const decoder *self) {
+    const experts_config *experts = &self->config->experts;
+    bool by_downs = experts->ffn_width != self->config->width;
+    const tensor *stack = weight_find(self->from.source->files,
+                                      decoder_id(self, by_downs ? DOWNS.together : UPS.together));
+    int columns = by_downs ? experts->ffn_width : self->config->width;
+    return stack && tensor_columns(stack) != columns;
+}
+
 static const tensor *take_stack(decoder *self, const stack_names *names, int columns, int rows) {
     const experts_config *experts = &self->config->experts;
     weight_shape shape = {columns, rows, experts->count};
@@ -78,12 +88,11 @@ static const tensor *take_stack(decoder *self, const stack_names *names, int col
     const tensor *source = NULL;
     tensor_view view = {&source, 1};
     source = find_mxfp4(self, names->together, stored, &view);
-    const tensor *found = weight_find(self->from.source->files, together);
-    if (!source && !found)
+    if (!source && !decoder_has(self, names->together))
         return gguf && !decoder_has(self, names->single) ? weights_take(self->from, own, shape)
                                                          : take_singles(self, names, shape);
     if (!source) {
-        view.transposed = !gguf && (experts->interleaved || tensor_columns(found) != columns);
+        view.transposed = !gguf && are_transposed(self);
         source = weights_claim(self->from, together,
                                view.transposed ? (weight_shape){stored.rows, columns, stored.count}
                                                : stored);

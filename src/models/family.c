@@ -7,9 +7,10 @@
 
 // Of families that share a GGUF architecture, the first reads it.
 static const model_family *const FAMILIES[] = {
-    &llama_family,     &mistral_family,  &mixtral_family,      &qwen2_family,   &qwen3_family,
-    &qwen3_moe_family, &qwen3_vl_family, &qwen3_vl_moe_family, &qwen3_5_family, &qwen3_5_moe_family,
-    &gemma3_family,    &gemma4_family,   &gpt_oss_family,      &phi3_family};
+    &llama_family,          &mistral_family,     &mixtral_family,  &qwen2_family,
+    &qwen3_family,          &qwen3_moe_family,   &qwen3_vl_family, &qwen3_vl_moe_family,
+    &qwen3_5_family,        &qwen3_5_moe_family, &gemma3_family,   &gemma4_family,
+    &gemma4_unified_family, &gpt_oss_family,     &phi3_family};
 
 enum { FAMILY_COUNT = COUNT_OF(FAMILIES) };
 

@@ -25,7 +25,7 @@ typedef struct model_family {
 extern const model_family llama_family, mistral_family, mixtral_family, phi3_family;
 extern const model_family qwen2_family, qwen3_family, qwen3_moe_family;
 extern const model_family qwen3_vl_family, qwen3_vl_moe_family, qwen3_5_family, qwen3_5_moe_family;
-extern const model_family gemma3_family, gemma4_family, gpt_oss_family;
+extern const model_family gemma3_family, gemma4_family, gemma4_unified_family, gpt_oss_family;
 
 // Points source at the language model's settings. NULL, with the reason, for a model that brisk
 // cannot run.

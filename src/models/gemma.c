@@ -253,15 +253,31 @@ const model_family gemma3_family = {
     .write_keys = write_gemma3,
 };
 
+#define GEMMA4_DEFAULTS(more)                                                                      \
+    "{\"num_attention_heads\": 8, \"num_key_value_heads\": 4, \"head_dim\": 256," more ","         \
+    "\"rope_parameters\": {\"rope_theta\": 1e6, \"rope_type\": \"proportional\","                  \
+    "\"partial_rotary_factor\": 0.25}}"
+
 const model_family gemma4_family = {
     .name = "gemma4",
     .architecture = "gemma4",
     .layout = ROPE_HALVES,
     .habits = {WINDOW_PERIOD, .varies_layers = true, .curve = ACTIVATION_GELU_TANH},
-    .defaults = "{\"num_attention_heads\": 8, \"num_key_value_heads\": 4, \"head_dim\": 256,"
-                "\"hidden_size_per_layer_input\": 256, \"sliding_window\": 512,"
-                "\"max_position_embeddings\": 131072, \"rope_parameters\": {\"rope_theta\": 1e6,"
-                "\"rope_type\": \"proportional\", \"partial_rotary_factor\": 0.25}}",
+    .defaults = GEMMA4_DEFAULTS("\"hidden_size_per_layer_input\": 256, \"sliding_window\": 512,"
+                                "\"max_position_embeddings\": 131072"),
+    .configure = configure_gemma4,
+    .configure_rope = configure_rope,
+    .hooks = {start, add_layer},
+    .write_keys = write_gemma4,
+};
+
+// The 12B model, which differs only in how it sees and hears.
+const model_family gemma4_unified_family = {
+    .name = "gemma4_unified",
+    .architecture = "gemma4",
+    .layout = ROPE_HALVES,
+    .habits = {WINDOW_PERIOD, .varies_layers = true, .curve = ACTIVATION_GELU_TANH},
+    .defaults = GEMMA4_DEFAULTS("\"sliding_window\": 1024, \"max_position_embeddings\": 262144"),
     .configure = configure_gemma4,
     .configure_rope = configure_rope,
     .hooks = {start, add_layer},

@@ -154,11 +154,12 @@ static double read_movable(const model_settings *source, setting name, double le
 
 static const char *scaling_type(const model_settings *section) {
     bool gguf = settings_are_gguf(section);
-    if (gguf && weight_find(section->files, (weight_id){WEIGHT_ROPE_LONG_DIVISORS}))
-        return "longrope";
+    if (gguf ? weight_find(section->files, (weight_id){WEIGHT_ROPE_LONG_DIVISORS}) != NULL
+             : settings_json(section, "long_factor") != NULL)
+        return "longrope"; // which Phi-3's first folders call "su" or "yarn"
     const char *type = settings_text(section, (setting){.json = "type"}, gguf ? "linear" : "none");
     type = settings_text(section, (setting){"rope.scaling.type", "rope_type"}, type);
-    return strcmp(type, "su") == 0 ? "longrope" : strcmp(type, "default") == 0 ? "none" : type;
+    return strcmp(type, "default") == 0 ? "none" : type;
 }
 
 void rope_config_read(weight_reader from, rope_demand demand, rope_config *out) {

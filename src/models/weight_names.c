@@ -150,3 +150,12 @@ tensor *weight_find(store *files, weight_id id) {
     }
     return NULL;
 }
+
+bool weight_is_of_tower(const char *name) {
+    static const char *const PARTS[] = {"vision",     "visual.",       "_projector.",
+                                        "connector.", "image_newline", "audio"};
+    bool found = false;
+    for (size_t i = 0; i < COUNT_OF(PARTS); i++)
+        found |= strstr(name, PARTS[i]) != NULL;
+    return found;
+}

@@ -95,3 +95,5 @@ typedef struct weight_name {
 weight_name weight_name_of(weight_id id, store_format format);
 // Under any of its names; NULL if the files lack it.
 tensor *weight_find(store *files, weight_id id);
+// Whether a folder's tensor is of a part that sees or hears, and not of the language model.
+bool weight_is_of_tower(const char *name);

@@ -195,11 +195,11 @@ static int compare_addresses(const void *left, const void *right) {
 // Checkpoints often carry a copy of a tied matrix, their RoPE frequencies, towers that see or hear,
 // and layers past the last, which guess further tokens.
 static bool is_expected(const tensor *unused, int layers) {
-    static const char *const PARTS[] = {"lm_head.weight", ".inv_freq",  "vision",        "visual.",
-                                        "_projector.",    "connector.", "image_newline", "audio",
-                                        "mtp.",           "cls.output"};
+    static const char *const PARTS[] = {"lm_head.weight", ".inv_freq", "mtp.", "cls.output",
+                                        "score.weight"};
     bool expected =
-        strncmp(unused->name, "blk.", 4) == 0 && strtol(unused->name + 4, NULL, 10) >= layers;
+        weight_is_of_tower(unused->name) ||
+        (strncmp(unused->name, "blk.", 4) == 0 && strtol(unused->name + 4, NULL, 10) >= layers);
     for (size_t i = 0; i < COUNT_OF(PARTS); i++)
         expected |= strstr(unused->name, PARTS[i]) != NULL;
     return expected;

@@ -13,6 +13,7 @@ import tiny_families
 from conftest import ROOT
 from huggingface_hub import snapshot_download
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
+from safetensors.numpy import load_file, save_file
 from serving import CHAT, COMPLETIONS, HELLO, PATIENCE, serve, wait_until
 from tiny_embedding import LONG_QUERY, LONG_TEXT, POSITIONS, QUERY, TEXTS, USUAL_TOKENS
 from tiny_families import FAMILIES
@@ -135,6 +136,19 @@ def test_qwen_reranks(brisk, tmp_path, write):
     flags = ["--rerank"] * (write is tiny.write_qwen_judge)
     with serve(brisk, write(tmp_path / "model"), *flags) as server:
         assert np.abs(scores(server, QUERY, TEXTS) - RECORDED["qwen-rank"]).max() < 2e-3
+
+
+def test_qwen_reranks_with_its_own_head_only(brisk, tmp_path):
+    file = tiny.write_qwen_judge(tmp_path) / "model.safetensors"
+    (tmp_path / "config.json").write_text(
+        json.dumps(tiny.QWEN_JUDGE | {"tie_word_embeddings": False})
+    )
+    assert "yes and no" in failure(brisk, "serve", tmp_path, "--port", 0, "--rerank")
+    weights = load_file(file)
+    yes, no = weights["model.embed_tokens.weight"][-2:]
+    save_file(weights | {"score.weight": (no - yes)[None]}, file)
+    with serve(brisk, tmp_path, "--rerank") as server:
+        assert np.abs(scores(server, QUERY, TEXTS) - (1 - RECORDED["qwen-rank"])).max() < 2e-3
 
 
 @pytest.mark.real_model
@@ -328,3 +342,7 @@ def test_what_cannot_be_followed_is_refused(brisk, tmp_path):
     ]:
         (tiny.write_bert(tmp_path) / "config.json").write_text(json.dumps(tiny.BERT | change))
         assert named in refused()
+    file = tiny.write_bert(tmp_path) / "model.safetensors"
+    empty = {"embeddings.token_type_embeddings.weight": np.zeros((0, 64), np.float32)}
+    save_file(load_file(file) | empty, file)
+    assert "is 0 x 64" in refused()

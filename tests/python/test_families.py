@@ -10,6 +10,7 @@ import tiny_models
 from conftest import ROOT
 from family_gguf import write_gguf
 from model_runs import logit_error, run_logits
+from safetensors.numpy import load_file, save_file
 from test_logits import F16_TOLERANCE, F32_TOLERANCE
 from tiny_families import FAMILIES, make_weights, write_folder
 
@@ -76,6 +77,35 @@ def test_longrope_goes_by_the_context_asked_for(logits, tmp_path):
 def test_tolerance_catches_a_mistake(logits, tmp_path, name, changes):
     model = write_folder(tmp_path, FAMILIES[name] | changes)
     assert error_of(logits(model), name) > 5 * F16_TOLERANCE
+
+
+def test_other_spellings_of_a_config(logits, tmp_path):
+    unified = FAMILIES["gemma4-moe"] | {"model_type": "gemma4_unified_text"}
+    del unified["hidden_size_per_layer_input"]
+    older = FAMILIES["phi3-long"]["rope_scaling"] | {"type": "yarn"}
+    tied_in_name = FAMILIES["qwen3-vl-moe"] | {"tie_word_embeddings": True}
+    untied = {"model_type": "qwen3_vl_moe", "tie_word_embeddings": False}
+    for name, config in {
+        "qwen3-vl-moe": untied | {"text_config": tied_in_name},
+        "gemma4-moe": {"model_type": "gemma4_unified", "text_config": unified},
+        "phi3-long": FAMILIES["phi3-long"] | {"rope_scaling": older},
+    }.items():
+        model = write_folder(tmp_path / name, config, make_weights(FAMILIES[name]))
+        assert error_of(logits(model), name) < F16_TOLERANCE
+
+
+@pytest.mark.parametrize("inner", [32, 64])
+def test_square_stacks_of_experts_may_be_transposed(logits, tmp_path, inner):
+    config = FAMILIES["qwen3-vl-moe"] | {"moe_intermediate_size": inner}
+    weights = make_weights(config)
+    upright = {
+        name: values.swapaxes(1, 2).copy() if values.ndim == 3 else values
+        for name, values in weights.items()
+    }
+    assert np.array_equal(
+        logits(write_folder(tmp_path / "transposed", config, weights)),
+        logits(write_folder(tmp_path / "upright", config, upright)),
+    )
 
 
 def rewrite(path, out, change):
@@ -193,6 +223,20 @@ def test_rank_stabilised_adapter(logits, tmp_path):
     adapter = tiny_adapters.write_peft(tmp_path / "peft", weights, use_rslora=True)
     adapted = logits(tiny_models.write_folder(tmp_path / "base", config), f"-a {adapter}")
     assert error_of(adapted, "llama3 with rsLoRA") < 2 * F16_TOLERANCE
+
+
+def test_what_else_peft_saves_is_passed_over(logits, tmp_path):
+    config, weights = tiny_adapters.base_model("gemma4")
+    file = tiny_adapters.write_peft(tmp_path / "peft", weights) / "adapter_model.safetensors"
+    idle = ["model.audio_tower.output_proj", "model.layers.3.self_attn.k_proj"]
+    names = [f"{module}.lora_{letter}" for module in idle for letter in "AB"]
+    extra = {
+        f"base_model.model.{name}.weight": np.ones((4, 4), np.float32)
+        for name in [*names, "lm_head.base_layer"]
+    }
+    save_file(load_file(file) | extra, file)
+    adapted = logits(write_folder(tmp_path / "base", config), f"-a {file.parent}")
+    assert error_of(adapted, "gemma4 with LoRA") < 2 * F16_TOLERANCE
 
 
 def test_bad_adapters(build_dir, tmp_path):

@@ -45,7 +45,7 @@ tensor *bert_take(const model_settings *source, setting role, int layer, bool bi
         settings_fail(source, "tensor %s is missing; download or convert the model again",
                       name_of(source, "", role, layer, bias ? "bias" : "weight").text);
     else if (tensor_columns(found) != columns || found->dims[1] != tensor_row_count(found) ||
-             (rows ? found->dims[1] != rows : found->dims[1] > MAX_VOCABULARY))
+             found->dims[1] < MAX(rows, 1) || found->dims[1] > (rows ? rows : MAX_VOCABULARY))
         settings_fail(source,
                       "tensor %s is %" PRId64 " x %" PRId64 ", which does not suit the model's "
                       "settings; download or convert the model again",

@@ -63,9 +63,8 @@ static float *copy_answer(const model_settings *source, const embedding_model *s
     static const setting ANSWERS = {"cls.output", "cls.output"};
     if (bert_find(source, ANSWERS, 0, false))
         return copy_rows(source, bert_take(source, ANSWERS, 0, false, self->width, 2), !yes, 1);
-    const tensor *table = weight_find(source->files, (weight_id){WEIGHT_OUTPUT});
-    if (!table)
-        table = weight_find(source->files, (weight_id){WEIGHT_EMBEDDING});
+    weight_id output = {self->body->config.tied_output ? WEIGHT_EMBEDDING : WEIGHT_OUTPUT};
+    const tensor *table = weight_find(source->files, output);
     token_list word = {0};
     spell(source, self, yes ? "yes" : "no", &word);
     int32_t token = word.count == 1 ? word.ids[0] : -1;
@@ -77,13 +76,20 @@ static float *copy_answer(const model_settings *source, const embedding_model *s
     return NULL;
 }
 
-// The softmax of two logits is the sigmoid of their difference.
-static void prepare_qwen(const model_settings *source, embedding_model *out) {
-    float *yes = copy_answer(source, out, true), *no = copy_answer(source, out, false);
-    for (int i = 0; yes && no && i < out->width; i++)
+// The softmax of two logits is the sigmoid of their difference, which a classifier holds ready.
+static float *copy_verdict(const model_settings *source, const embedding_model *self) {
+    static const setting CLASSIFIER = {"score", "score"};
+    if (bert_find(source, CLASSIFIER, 0, false))
+        return copy_weights(source, CLASSIFIER, false, self->width, 1);
+    float *yes = copy_answer(source, self, true), *no = copy_answer(source, self, false);
+    for (int i = 0; yes && no && i < self->width; i++)
         yes[i] -= no[i];
     free(no);
-    out->head = (score_head){.weights = yes, .squashes = true};
+    return yes;
+}
+
+static void prepare_qwen(const model_settings *source, embedding_model *out) {
+    out->head = (score_head){.weights = copy_verdict(source, out), .squashes = true};
     spell(source, out, QWEN_OPENING, &out->opening);
     spell(source, out, QWEN_MIDDLE, &out->middle);
     spell(source, out, QWEN_CLOSING, &out->closing);
