@@ -27,14 +27,20 @@ void check_gpus(findings *out, const gpu_cards *found, const cuda_state *cuda, d
                          "%s at %s is present but not supported", card->name, card->address);
 }
 
+static const char SPARE_THE_GPU[] =
+    "free some of its memory, or use a smaller context, model or quantisation";
+
 void check_offload(findings *out, const brisk_error *failure, const fit_result *fit,
                    int32_t cpu_layers) {
     if (failure->status != BRISK_OK)
         findings_add(out, "gpu_unused", SEVERITY_WARNING, 1, MEND_OR_ACCEPT, "%s",
                      failure->message);
+    else if (fit->gpu_shortfall > 0 && cpu_layers == 0)
+        findings_add(out, "layers_on_cpu", SEVERITY_WARNING, 0.8, SPARE_THE_GPU,
+                     "the CPU runs experts, since the GPU's memory is %s short",
+                     format_size(fit->gpu_shortfall).text);
     else if (fit->gpu_shortfall > 0)
-        findings_add(out, "layers_on_cpu", SEVERITY_WARNING, 0.8,
-                     "free some of its memory, or use a smaller context, model or quantisation",
+        findings_add(out, "layers_on_cpu", SEVERITY_WARNING, 0.8, SPARE_THE_GPU,
                      "the CPU runs %d of the layers, since the GPU's memory is %s short",
                      cpu_layers, format_size(fit->gpu_shortfall).text);
     else if (cpu_layers > 0)

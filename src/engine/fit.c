@@ -168,8 +168,10 @@ static bool fit_layers(const fit_request *request, backend_config *config, int32
     for (; config->cpu_layers < layers; move_to_cpu(request->model, config)) {
         config->max_rows =
             config->cpu_layers + config->cpu_expert_layers == 0 ? GPU_STEP_ROWS : cpu_rows;
+        // Layers that share keys cannot be parted.
         if (!estimate(request, config, context, &result->memory, error))
-            return false;
+            return spare < 0 &&
+                   error_prefix(error, "the GPU's memory is %s short", format_size(-spare).text);
         spare = gpu_spare(config, &result->memory);
         if (spare >= 0)
             return true;

@@ -15,12 +15,8 @@ static void report_model(const startup_report *report) {
 // For the estimate alone: what a desktop's two channels of memory give.
 static const double TYPICAL_CPU_BYTES_PER_SECOND = 40e9;
 
-static void report_split(const startup_report *report) {
+static void report_split(const startup_report *report, const char *cause) {
     const backend_memory *memory = &report->fit.memory;
-    char cause[96] = "as -ngl asks";
-    if (report->fit.gpu_shortfall > 0)
-        snprintf(cause, sizeof cause, "since the GPU's memory is %s short",
-                 format_size(report->fit.gpu_shortfall).text);
     double gpu_rate = MAX(report->config->gpu.bytes_per_second, TYPICAL_CPU_BYTES_PER_SECOND);
     double on_cpu = (double)memory->weights, on_gpu = (double)memory->gpu_weights;
     double slowdown = (on_cpu / TYPICAL_CPU_BYTES_PER_SECOND + on_gpu / gpu_rate) /
@@ -45,13 +41,15 @@ static void report_gpu(const startup_report *report) {
              format_size((double)memory->gpu_scratch).text,
              format_size(fit_pool_bytes(report->config, memory, true)).text, pages * KV_PAGE_TOKENS,
              format_size((double)gpu->free_memory).text);
+    char cause[96] = "as asked";
+    if (report->fit.gpu_shortfall > 0)
+        snprintf(cause, sizeof cause, "since the GPU's memory is %s short",
+                 format_size(report->fit.gpu_shortfall).text);
     if (report->config->cpu_layers > 0)
-        report_split(report);
+        report_split(report, cause);
     if (report->config->cpu_expert_layers > report->config->cpu_layers)
-        log_warning("the experts of %d of %d layers stay on the CPU, since the GPU's memory is %s "
-                    "short",
-                    report->config->cpu_expert_layers, layers,
-                    format_size(report->fit.gpu_shortfall).text);
+        log_warning("the experts of %d of %d layers stay on the CPU, %s",
+                    report->config->cpu_expert_layers, layers, cause);
 }
 
 static void report_device(const startup_report *report) {
@@ -169,7 +167,8 @@ void report_startup(const startup_report *report) {
     if (!on_gpu || report->config->cpu_layers + report->config->cpu_expert_layers > 0)
         report_memory(report);
     report_layer_kinds(report);
-    report_speculation(report);
+    if (report->info->task == BRISK_TASK_GENERATE)
+        report_speculation(report);
     if (report->loaded->eyes)
         report_vision(report);
     if (report->disk)
