@@ -164,14 +164,17 @@ static bool check_biases(const request_rules *rules, const brisk_request *given,
 // ignore_eos bans the end tokens: text that goes on after one is seldom worth having.
 static bool take_sampling(const request_rules *rules, checked_request *out, brisk_error *error) {
     const brisk_request *given = &out->given;
-    size_t ban_count = given->ignore_eos ? rules->end_tokens.count : 0;
+    const sampling_defaults *advice = &rules->loaded->sampling;
+    size_t end_count = given->ignore_eos ? rules->end_tokens.count : 0;
+    size_t ban_count = end_count + (size_t)advice->banned_count;
     out->biases = calloc(given->bias_count + ban_count + 1, sizeof *out->biases);
     if (!out->biases)
         return error_no_memory(error);
     for (size_t i = 0; i < given->bias_count; i++)
         out->biases[i] = (token_bias){given->bias_tokens[i], given->bias_values[i]};
     for (size_t i = 0; i < ban_count; i++)
-        out->biases[given->bias_count + i] = (token_bias){rules->end_tokens.ids[i], -INFINITY};
+        out->biases[given->bias_count + i] = (token_bias){
+            i < end_count ? rules->end_tokens.ids[i] : advice->banned[i - end_count], -INFINITY};
     out->most_drafts = given->max_draft_tokens < 0
                            ? rules->most_drafts
                            : MIN(given->max_draft_tokens, rules->most_drafts);

@@ -67,6 +67,9 @@ static void put_sampling(gguf_writer *writer, const sampling_defaults *sampling)
     put_advice(&out, "top_p", sampling->top_p);
     put_advice(&out, "min_p", sampling->min_p);
     put_advice(&out, "penalty_repeat", sampling->repeat_penalty);
+    if (sampling->banned_count > 0)
+        gguf_writer_set_array(writer, BANNED_TOKENS_KEY, META_I32, sampling->banned,
+                              (size_t)sampling->banned_count);
     if (sampling->top_k >= 0)
         gguf_writer_set_i32(writer, keys_full_name(&out, "top_k"), sampling->top_k);
 }

@@ -67,7 +67,8 @@ model *model_open_plan(const char *path, const model_options *options, brisk_err
     adapter_base base = {loaded->files, &loaded->weights, &loaded->forward};
     if (loaded->files && read_weights(loaded, error) &&
         adapters_apply(options->adapters, options->adapter_count, &base, error) &&
-        sampling_defaults_read(loaded->files, &loaded->sampling, error))
+        sampling_defaults_read(loaded->files, loaded->config.vocabulary_size, &loaded->sampling,
+                               error))
         return loaded;
     model_close(loaded);
     return NULL;

@@ -3,6 +3,10 @@
 
 #include "store/store.h"
 
+enum { MAX_BANNED_TOKENS = 256 };
+
+#define BANNED_TOKENS_KEY "tokenizer.ggml.suppress_tokens"
+
 // One that they left out is negative.
 typedef struct sampling_defaults {
     float temperature;
@@ -10,7 +14,10 @@ typedef struct sampling_defaults {
     float top_p;
     float min_p;
     float repeat_penalty;
+    int32_t banned[MAX_BANNED_TOKENS]; // never to be generated
+    int32_t banned_count;
 } sampling_defaults;
 
 // From general.sampling.* or generation_config.json. A value that makes no sense is left out.
-bool sampling_defaults_read(store *files, sampling_defaults *out, brisk_error *error);
+bool sampling_defaults_read(store *files, int32_t vocabulary_size, sampling_defaults *out,
+                            brisk_error *error);

@@ -102,7 +102,7 @@ def test_serves_what_the_cpu_does(brisk, tiny_model, tmp_path, layers):
         log = server.log()
     assert f'device: GPU, Emulated "RTX"?[2J, for {layers} of 2 layers' in log
     assert "only in emulation" in log
-    assert ("1 of 2 layers stay on the CPU, as -ngl asks" in log) == (layers == 1)
+    assert ("1 of 2 layers stay on the CPU, as asked" in log) == (layers == 1)
     with serve(brisk, tiny_model, *flags) as server:
         restarted = server.post(COMPLETIONS, **GREEDY | {"prompt": prompts[0]})
     assert restarted["usage"]["prompt_tokens_details"]["cached_tokens"] >= 64

@@ -1,11 +1,12 @@
 """llama-server's own routes. The keys and values expected here are those that it gives."""
 
 import json
+import subprocess
 from contextlib import closing
 
 import pytest
 from serving import COMPLETIONS, HELLO, NATIVE, serve, wait_until
-from tiny_models import CHATML, END_TOKEN, write_gguf
+from tiny_models import CHATML, END_TOKEN, write_folder, write_gguf
 from tiny_text import encode, token_of
 
 pytestmark = pytest.mark.threaded
@@ -206,3 +207,16 @@ def test_routes_need_the_key(brisk, tiny_model):
             status, reply = server.ask(path, body)
             assert (status, reply["error"]["type"]) == (401, "authentication_error")
         assert server.ask("/metrics")[0] == 401
+
+
+def test_tokens_that_the_publisher_suppresses_never_come(brisk, server, tmp_path):
+    request = {"prompt": "Go on", "n_predict": 20, "temperature": 0, "return_tokens": True}
+    usual = server.post("/completion", **request)["tokens"]
+    folder, file = write_folder(tmp_path / "model"), tmp_path / "model.gguf"
+    (folder / "generation_config.json").write_text(json.dumps({"suppress_tokens": usual}))
+    subprocess.run([brisk, "quantize", folder, "F16", file], check=True, capture_output=True)
+    with serve(brisk, file) as suppressing:
+        others = suppressing.post("/completion", **request)["tokens"]
+    assert usual
+    assert others
+    assert not set(others) & set(usual)

@@ -60,8 +60,9 @@ static void open_encoder(const model_settings *source, const char *quant, embedd
 static void check_decoder(const model_settings *source, embedding_model *out) {
     out->width = out->body->forward.vocabulary_size;
     out->most_tokens = INT32_MAX;
+    json_object *both_ways = settings_json(source, "use_bidirectional_attention"); // or a word
     if (!settings_flag(source, (setting){"attention.causal", "is_causal"}, true) ||
-        settings_flag(source, (setting){.json = "use_bidirectional_attention"}, false))
+        (json_object_is_type(both_ways, json_type_boolean) && json_object_get_boolean(both_ways)))
         settings_fail(source, "a decoder whose attention looks both ways is not supported");
 }
 
