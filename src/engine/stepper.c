@@ -43,14 +43,26 @@ static bool open_speculator(stepper *self) {
     return self->tools.guesser || error_no_memory(&self->failure);
 }
 
+// Rows that see each other share a step, so more of them than it has would wait for ever.
+static bool open_encoder(stepper *self) {
+    const step_setup *setup = self->setup;
+    const vision_model *eyes = setup->loaded->eyes;
+    int32_t room = setup->config.max_rows - setup->config.max_outputs;
+    if (eyes->config.family == VISION_GEMMA && eyes->most_tokens > room)
+        return error_field(&self->failure, "projector",
+                           "this model's images take %d tokens that all see each other, and brisk "
+                           "can compute %d at once",
+                           eyes->most_tokens, room);
+    self->encoder = picture_encoder_open(eyes, &setup->tower, &self->failure);
+    return self->encoder != NULL;
+}
+
 bool stepper_open(stepper *self, const step_setup *setup) {
     const model *loaded = setup->loaded;
     *self = (stepper){.setup = setup, .pace = pacer_for(&loaded->forward, setup->budget_seconds)};
     return open_host_parts(self) &&
            (self->device = setup->class->open(&loaded->forward, &setup->config, &self->failure)) &&
-           (!loaded->eyes ||
-            (self->encoder = picture_encoder_open(loaded->eyes, &setup->tower, &self->failure))) &&
-           open_speculator(self);
+           (!loaded->eyes || open_encoder(self)) && open_speculator(self);
 }
 
 void stepper_close(stepper *self) {

@@ -11,10 +11,15 @@ static int32_t shared_start(const sequence *a, const sequence *b, int32_t most) 
     return count;
 }
 
+// Images can take minutes to encode, so one that has all its own does not wait for another's.
+static bool is_worth_awaiting(const sequence *older, const sequence *line) {
+    return older->state == SEQUENCE_RUNNING && !older->table.shifted &&
+           (!sequence_is_unready(older) || sequence_is_unready(line));
+}
+
 static bool can_lead(const sequence *older, const sequence *line) {
-    return older->state == SEQUENCE_RUNNING && older->table.root == line->table.root &&
-           !older->table.shifted && older->marks.count < MAX_MARKS &&
-           older->table.length >= line->table.length;
+    return is_worth_awaiting(older, line) && older->table.root == line->table.root &&
+           older->marks.count < MAX_MARKS && older->table.length >= line->table.length;
 }
 
 // Only an older sequence leads, so that no two wait for each other.
@@ -50,8 +55,7 @@ void marker_place(cache *pool, const sequence_queue *running, sequence *line, in
 
 bool marker_is_waiting(const sequence *line) {
     const sequence *leader = line->leader;
-    return leader && leader->state == SEQUENCE_RUNNING && !leader->table.shifted &&
-           leader->table.length < line->shared_length;
+    return leader && is_worth_awaiting(leader, line) && leader->table.length < line->shared_length;
 }
 
 // A long reply must not leave its prompt's marks as the oldest things in the cache.

@@ -316,7 +316,7 @@ static void sort_shortest_first(sequence **lines, int32_t count) {
     for (int32_t sorted = 1; sorted < count; sorted++) {
         sequence *line = lines[sorted];
         int32_t place = sorted;
-        for (; place > 0 && rows_left(lines[place - 1]) > rows_left(line); place--)
+        for (; place > 0 && lines[place - 1]->backlog > line->backlog; place--)
             lines[place] = lines[place - 1];
         lines[place] = line;
     }
@@ -364,6 +364,12 @@ static bool still_awaits(sequence *line) {
     return line->awaited_length > 0;
 }
 
+// Or a short prompt would be as late as the long one that it shares a start with.
+static void hurry_leaders(const sequence *line) {
+    for (sequence *leader = line->leader; leader; leader = leader->leader)
+        leader->backlog = MIN(leader->backlog, rows_left(line));
+}
+
 static void give_all_rows(scheduler *self, prefill_pace pace) {
     scheduler_step *step = &self->step;
     int32_t prompt_count = 0;
@@ -373,12 +379,15 @@ static void give_all_rows(scheduler *self, prefill_pace pace) {
     sequence *line;
     TAILQ_FOREACH (line, &self->running, link) {
         line->step_rows = 0;
-        if (line->state == SEQUENCE_PARKED || line->shared_length > 0)
+        line->backlog = rows_left(line);
+        if (line->state == SEQUENCE_PARKED)
             continue;
         if (still_awaits(line))
             one_awaits = true;
-        else if (line->table.length < line->unready_length)
+        else if (sequence_is_unready(line))
             step->unready[step->unready_count++] = line;
+        else if (line->shared_length > 0)
+            hurry_leaders(line);
         else if (rows_left(line) > 1)
             self->prompts[prompt_count++] = line;
         else if (give_rows(self, line, 1) > 0)

@@ -55,6 +55,7 @@ typedef struct sequence {
     int32_t unmoved_end;
     struct sequence *leader; // an older one that is computing its first shared_length tokens
     int32_t shared_length;   // 0 unless it waits for that
+    int32_t backlog;         // the fewest rows left of it and of those that wait for it
     int32_t step_rows;
     int32_t draft_count; // guesses that follow its tokens, and that its table holds too
     int32_t times_overtaken;
@@ -67,6 +68,10 @@ bool sequence_init(sequence *line, const int32_t *tokens, int32_t length, int32_
                    int32_t page_tokens);
 // It must be idle.
 void sequence_free(sequence *line);
+
+static inline bool sequence_is_unready(const sequence *line) {
+    return line->table.length < line->unready_length;
+}
 
 // Where a token was before the sequence's slides, and the reverse for the end of a stretch.
 int32_t sequence_first_position(const sequence *line, int32_t position);

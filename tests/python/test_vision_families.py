@@ -155,6 +155,14 @@ ONE_AXIS = dataclasses.replace(MODELS["qwen3.5"], text=FAMILIES["qwen3-moe"])
             {"clip.vision.projector.scale_factor": 3},
             "do not fit",
         ),
+        (
+            MODELS["gemma3"],
+            dataclasses.replace(
+                MODELS["gemma3"], tower=MODELS["gemma3"].tower | {"image_size": 96}
+            ),
+            {"clip.vision.projector.scale_factor": 1},
+            "576 tokens that all see each other",
+        ),
     ],
 )
 def test_a_projector_that_does_not_match_is_refused(

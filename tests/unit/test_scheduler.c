@@ -305,6 +305,35 @@ static void followers_wait_for_a_leader_and_outlive_it(void **state) {
     }
 }
 
+static void a_follower_does_not_wait_for_its_leaders_images(void **state) {
+    (void)state;
+    world *self = world_shaped(layer_kinds[1], usual);
+    sequence *pictured = submit_sharing(self, 50, 300, 1);
+    sequence *plain = submit_sharing(self, 50, 60, 1);
+    sequence *later = submit_sharing(self, 100, 120, 1);
+    pictured->unready_length = later->unready_length = 110;
+    run_step(self);
+    assert_true(finished(plain));
+    assert_int_equal(scheduler_plan(self->queue, self->pace)->unready_count, 2);
+    later->unready_length = 0;
+    run_step(self);
+    assert_true(finished(later));
+    world_close(self);
+}
+
+static void a_short_follower_hurries_a_leader_that_others_would_pass(void **state) {
+    (void)state;
+    world *self = world_shaped(layer_kinds[1], usual);
+    submit_sharing(self, 0, 1900, 1);
+    submit_sharing(self, 100, 2000, 1);
+    sequence *quick = submit_sharing(self, 100, 110, 1);
+    run_step(self);
+    run_step(self);
+    assert_true(finished(quick));
+    assert_int_equal(quick->computed_rows, 10);
+    world_close(self);
+}
+
 static void a_long_prompt_touches_memory_for_a_few_windows(void **state) {
     (void)state;
     world *self = world_shaped(layer_kinds[0], usual);
@@ -398,6 +427,8 @@ int main(void) {
         cmocka_unit_test(the_next_turn_resumes_at_its_mark_after_a_long_reply_with_drafts),
         cmocka_unit_test(a_parting_with_no_mark_costs_once),
         cmocka_unit_test(followers_wait_for_a_leader_and_outlive_it),
+        cmocka_unit_test(a_follower_does_not_wait_for_its_leaders_images),
+        cmocka_unit_test(a_short_follower_hurries_a_leader_that_others_would_pass),
         cmocka_unit_test(a_long_prompt_touches_memory_for_a_few_windows),
         cmocka_unit_test(random_arrivals_cancels_pauses_and_drafts_change_no_output),
     };
