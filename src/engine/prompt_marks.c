@@ -31,20 +31,43 @@ static void add_unlikely(brisk_chat *view, chat_role role) {
         (chat_message){.role = role, .content = {.data = unlikely, .length = 1}};
 }
 
-// For the first `kept` messages, perhaps a reply, and then a question. It stops a token short,
-// since other text could join with the last. 0 if that chat cannot be rendered.
-static int32_t parting(probe *self, size_t kept, bool replied) {
+static void keep_messages(probe *self, size_t kept) {
     memcpy(self->view.messages, self->chat->messages, kept * sizeof *self->view.messages);
     self->view.count = kept;
-    if (replied)
-        add_unlikely(&self->view, CHAT_ASSISTANT);
-    add_unlikely(&self->view, CHAT_USER);
+}
+
+// It stops a token short, since other text could join with the last. 0 if the view cannot be
+// rendered.
+static int32_t view_parting(probe *self) {
     self->scratch.count = 0;
     brisk_error ignored;
     if (!prompt_pictures_encode(self->encoder->pictures, self->encoder->loaded, &self->view,
                                 self->encoder->reuse, &self->scratch, &ignored))
         return 0;
     return MAX((int32_t)tokens_common_start(&self->scratch, self->tokens) - 1, 0);
+}
+
+// For the first `kept` messages, perhaps a reply, and then a question.
+static int32_t parting(probe *self, size_t kept, bool replied) {
+    keep_messages(self, kept);
+    if (replied)
+        add_unlikely(&self->view, CHAT_ASSISTANT);
+    add_unlikely(&self->view, CHAT_USER);
+    return view_parting(self);
+}
+
+// For another round of tool calls like the one that the chat ends with; 0 if it ends with none.
+static int32_t next_round_parting(probe *self) {
+    const chat_message *messages = self->chat->messages;
+    size_t count = self->chat->count, results = count;
+    while (results > 0 && messages[results - 1].role == CHAT_TOOL)
+        results--;
+    if (results == 0 || results == count)
+        return 0;
+    keep_messages(self, count);
+    self->view.messages[self->view.count++] = messages[results - 1];
+    self->view.messages[self->view.count++] = messages[results];
+    return view_parting(self);
 }
 
 static void mark_chat(probe *self, mark_list *marks) {
@@ -61,6 +84,7 @@ static void mark_chat(probe *self, mark_list *marks) {
     if (question >= opening + LEAST_SAVING)
         marks_add(marks, question);
     marks_add(marks, parting(self, count, true));
+    marks_add(marks, next_round_parting(self));
 }
 
 mark_list prompt_marks_find(const chat_encoder *encoder, const brisk_chat *chat,

@@ -110,6 +110,21 @@ def test_published_templates_resume_where_they_rewrite(brisk, outside_data, tmp_
         check_turns(server)
 
 
+def test_a_round_of_tool_calls_resumes_where_its_reasoning_goes(brisk, outside_data, tmp_path):
+    file = write_gguf(tmp_path / "model.gguf", FAMILIES["qwen3.5"])
+    template = outside_data / "chat-templates" / "Qwen3.5-4B.jinja"
+    call = {"id": "1", "type": "function", "function": {"name": "look", "arguments": "{}"}}
+    round_of_calls = [
+        {"role": "assistant", "reasoning_content": "I must look.", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "content": "Nothing is there."},
+    ]
+    asked = {"chat_template_kwargs": {"enable_thinking": False}}
+    with serve(brisk, file, *FLAGS, "--chat-template-file", template) as server:
+        first = chat(server, [question(0), *round_of_calls], **asked)
+        second = chat(server, [question(0), *round_of_calls * 2], **asked)
+    assert reused(second) >= first["usage"]["prompt_tokens"] - len("\n\n</think>\n\n")
+
+
 def test_choices_drafts_and_followers_change_no_bit(server):
     salt, start = fresh(), make_tokens(200)
     prompts = [start + make_tokens(20, seed) for seed in (5, 6, 7)]
