@@ -18,6 +18,8 @@ void cache_checkpoint(cache *pool, const page_table *table, page_rank rank) {
         index_alike(pool, &pool->states, table->state, last->page, last->length);
     page_state *state = &pool->states.pages[table->state];
     state->rank = MAX(state->rank, rank);
+    page_pool_keep_for(&pool->states, table->state, table->request,
+                       rank == RANK_SPACED ? RANK_SPACED : RANK_PASSING);
 }
 
 int32_t cache_state_at(const cache *pool, const page_table *table, int32_t length) {
@@ -73,6 +75,8 @@ void states_reuse(cache *pool, page_table *table) {
 
 void states_refresh(cache *pool, const page_table *table, int32_t position) {
     int32_t state = has_states(pool) ? find_checkpoint(pool, table, position) : NO_PAGE;
-    if (state != NO_PAGE)
-        page_pool_refresh(&pool->states, state);
+    if (state == NO_PAGE)
+        return;
+    page_pool_refresh(&pool->states, state);
+    page_pool_keep_for(&pool->states, state, table->request, RANK_PASSING);
 }

@@ -15,6 +15,7 @@ static void hold_runs(cache *pool, const page_table *table) {
 
 static void take_over(page_table *table, page_table cut) {
     cut.runs = memcpy(table->runs, cut.runs, cut.run_count * sizeof *cut.runs);
+    cut.request = table->request;
     *table = cut;
 }
 

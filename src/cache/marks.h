@@ -16,6 +16,12 @@ typedef enum page_rank {
     RANK_COUNT,
 } page_rank;
 
+// The request that pages are kept for. Once its next turn comes, they are of little more use.
+typedef struct keeper {
+    int64_t id; // 0 for none
+    int32_t prompt_length;
+} keeper;
+
 // A zeroed one has none.
 typedef struct mark_list {
     int32_t positions[MAX_MARKS]; // ascending

@@ -80,7 +80,8 @@ int32_t page_pool_take(page_pool *pool, prefix_id before) {
     else
         state = &pool->pages[pool->touched_count++];
     state->holders = 1;
-    state->rank = RANK_PASSING;
+    state->rank = state->lasting_rank = RANK_PASSING;
+    state->kept_for = (keeper){0};
     state->changed_at = ++pool->clock;
     pool->held_count++;
     prefix_index_begin(pool->index, page_number(pool, state), before);
@@ -112,12 +113,24 @@ int32_t page_pool_drop(page_pool *pool, int32_t page, page_rank rank) {
     }
     pool->pages[twin].inherited = MAX(pool->pages[twin].inherited, state->filled);
     note_use(pool, &pool->pages[twin], state->rank);
+    page_pool_keep_for(pool, twin, state->kept_for, state->lasting_rank);
     clear(pool, page);
     return twin;
 }
 
 void page_pool_refresh(page_pool *pool, int32_t page) {
     note_use(pool, &pool->pages[page], RANK_KEPT);
+}
+
+void page_pool_retire(page_pool *pool, int64_t request_id) {
+    for (int32_t page = 0; page < pool->touched_count; page++) {
+        page_state *state = &pool->pages[page];
+        if (state->kept_for.id != request_id || state->holders > 0 || state->filled == 0)
+            continue;
+        leave_idle(pool, state);
+        state->rank = state->lasting_rank;
+        enter_idle(pool, state);
+    }
 }
 
 // ---- Contents ----

@@ -13,6 +13,8 @@ typedef struct page_state {
     int32_t filled;    // slots; those beyond what the index has were written by a shifted table
     int32_t inherited; // slots that stand for those of a twin that has gone
     page_rank rank;    // the highest that any holder has given it
+    keeper kept_for;
+    page_rank lasting_rank; // what it falls to when that request is done with
     int64_t changed_at;
 } page_state;
 
@@ -48,6 +50,13 @@ void page_pool_hold(page_pool *pool, int32_t page);
 int32_t page_pool_drop(page_pool *pool, int32_t page, page_rank rank);
 // Counts the page as just used, and as worth keeping.
 void page_pool_refresh(page_pool *pool, int32_t page);
+static inline void page_pool_keep_for(page_pool *pool, int32_t page, keeper request,
+                                      page_rank lasting) {
+    pool->pages[page].kept_for = request;
+    pool->pages[page].lasting_rank = MAX(pool->pages[page].lasting_rank, lasting);
+}
+// Lowers all that is kept for a request to its lasting rank.
+void page_pool_retire(page_pool *pool, int64_t request_id);
 
 // Enters these slots in the index, if `tokens` is not NULL, as the last that the page has.
 void page_pool_fill(page_pool *pool, int32_t page, const int32_t *tokens, int32_t count);

@@ -1,6 +1,7 @@
 // The pages that one sequence holds, and the arithmetic of cutting tokens out of them.
 #pragma once
 
+#include "cache/marks.h"
 #include "plan/batch.h"
 
 // Its owner gives `runs` room for the longest it will be, and CACHE_SPARE_RUNS more.
@@ -14,6 +15,7 @@ typedef struct page_table {
     int32_t runs_behind; // its first so many have let go of their window pages
     bool has_state;
     int32_t state; // the page that has it after all the tokens
+    keeper request;
 } page_table;
 
 // Leaves out `count` tokens at `from`, and ends `length` tokens after the table's start.

@@ -83,6 +83,31 @@ void cache_reuse_full(cache *pool, page_table *table, const int32_t *tokens, int
     reuse_full_pages(pool, table, tokens, length);
 }
 
+// A request that resumes near the end of an earlier prompt, and goes beyond it, is its next turn.
+// Any other has found a fork, where yet more may resume.
+static void succeed_keeper(cache *pool, const page_table *table) {
+    // Templates rewrite a prompt's last few tokens, but fewer than the shortest question takes.
+    enum { TURN_SLACK = 7 };
+    const page_state *resumed = has_states(pool)
+                                    ? &pool->states.pages[table->state]
+                                    : &pool->windows.pages[page_table_last(table)->window_page];
+    keeper earlier = resumed->kept_for, own = table->request;
+    if (earlier.id == own.id)
+        return;
+    bool is_next_turn = table->length >= earlier.prompt_length - TURN_SLACK &&
+                        own.prompt_length > earlier.prompt_length;
+    page_rank lasting = is_next_turn ? RANK_PASSING : RANK_KEPT;
+    if (has_states(pool))
+        page_pool_keep_for(&pool->states, table->state, own, lasting);
+    for (int32_t i = 0; has_windows(pool) && i < table->run_count; i++)
+        if (table->runs[i].window_page != NO_PAGE)
+            page_pool_keep_for(&pool->windows, table->runs[i].window_page, own, lasting);
+    if (is_next_turn && earlier.id != 0) {
+        page_pool_retire(&pool->windows, earlier.id);
+        page_pool_retire(&pool->states, earlier.id);
+    }
+}
+
 void cache_reuse(cache *pool, page_table *table, const int32_t *tokens, int32_t length) {
     if (table->length >= length)
         return;
@@ -97,6 +122,7 @@ void cache_reuse(cache *pool, page_table *table, const int32_t *tokens, int32_t 
     int32_t replaced = reuse_full_pages(pool, table, tokens, length);
     windows_reuse(pool, table);
     states_reuse(pool, table);
+    succeed_keeper(pool, table);
     if (replaced != NO_PAGE)
         page_pool_drop(&pool->windows, replaced, RANK_PASSING);
 }

@@ -62,15 +62,19 @@ static int32_t kept_reach(const cache *pool) {
     return pool->shape.window + MARGIN_PAGES * pool->shape.page_tokens;
 }
 
-static page_rank rank_of(const cache *pool, const mark_list *marks, int32_t start, int32_t end) {
-    return marks_next(marks, start, RANK_KEPT) < end + kept_reach(pool)       ? RANK_KEPT
-           : marks_next(marks, start, RANK_SPACED) < end + pool->shape.window ? RANK_SPACED
-                                                                              : RANK_PASSING;
+static page_rank lasting_rank(const cache *pool, const mark_list *marks, int32_t start,
+                              int32_t end) {
+    bool is_spaced = marks->spacing > 0 &&
+                     start - start % marks->spacing + marks->spacing < end + pool->shape.window;
+    return is_spaced ? RANK_SPACED : RANK_PASSING;
 }
 
-static void drop_page(cache *pool, kv_run *run, page_rank rank) {
-    if (run->window_page != NO_PAGE)
-        page_pool_drop(&pool->windows, run->window_page, rank);
+static void drop_page(cache *pool, const page_table *table, kv_run *run, page_rank rank,
+                      page_rank lasting) {
+    if (run->window_page == NO_PAGE)
+        return;
+    page_pool_keep_for(&pool->windows, run->window_page, table->request, lasting);
+    page_pool_drop(&pool->windows, run->window_page, rank);
     run->window_page = NO_PAGE;
 }
 
@@ -82,8 +86,11 @@ void windows_slide(cache *pool, page_table *table, const mark_list *marks) {
         start -= table->runs[i].length;
     for (; table->runs_behind < behind; table->runs_behind++) {
         kv_run *run = &table->runs[table->runs_behind];
-        drop_page(pool, run, rank_of(pool, marks, start, start + run->length));
-        start += run->length;
+        int32_t end = start + run->length;
+        page_rank lasting = lasting_rank(pool, marks, start, end);
+        bool is_kept = marks_next(marks, start, RANK_KEPT) < end + kept_reach(pool);
+        drop_page(pool, table, run, is_kept ? RANK_KEPT : lasting, lasting);
+        start = end;
     }
 }
 
@@ -94,13 +101,15 @@ void windows_refresh(cache *pool, const page_table *table, int32_t position) {
         part.length = MIN(run->length, position - start);
         start += part.length;
         int32_t page = start > position - pool->shape.window ? find_page(pool, &part) : NO_PAGE;
-        if (page != NO_PAGE)
-            page_pool_refresh(&pool->windows, page);
+        if (page == NO_PAGE)
+            continue;
+        page_pool_refresh(&pool->windows, page);
+        page_pool_keep_for(&pool->windows, page, table->request, RANK_PASSING);
     }
 }
 
 void windows_drop(cache *pool, page_table *table, page_rank rank) {
     for (int32_t i = table->run_count - 1; has_windows(pool) && i >= table->runs_behind; i--)
-        drop_page(pool, &table->runs[i], rank);
+        drop_page(pool, table, &table->runs[i], rank, RANK_PASSING);
     table->runs_behind = 0;
 }

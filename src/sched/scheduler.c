@@ -22,6 +22,7 @@ struct scheduler {
     cache *pool;
     cache_shape shape;
     bool needs_marks;
+    int64_t added_count;
     slider *slides;
     batcher *batches;
     sequence_queue waiting;
@@ -76,6 +77,7 @@ void scheduler_free(scheduler *self) {
 // ---- The queues ----
 
 void scheduler_add(scheduler *self, sequence *line) {
+    line->table.request = (keeper){++self->added_count, line->length};
     line->state = SEQUENCE_WAITING;
     TAILQ_INSERT_TAIL(&self->waiting, line, link);
     self->waiting_count++;

@@ -1,5 +1,6 @@
 // The scheduler and cache against a fake model. Every output of every step is compared with what
 // its sequence gives alone.
+#include "cache/pools.h"
 #include "sched/scheduler.h"
 #include "support/check.h"
 #include "support/fake_kv.h"
@@ -347,6 +348,34 @@ static void a_long_prompt_touches_memory_for_a_few_windows(void **state) {
     world_close(self);
 }
 
+// Each turn leaves out the last reply, as with reasoning. A second chat shares its first 100
+// tokens.
+static void a_long_chat_touches_memory_for_a_few_turns(void **state) {
+    (void)state;
+    enum { SYSTEM = 100, TURN = 90, TURNS = 20 };
+    for (size_t i = 0; i < COUNT_OF(layer_kinds); i++) {
+        world *self = world_shaped(layer_kinds[i], usual);
+        sequence *other = submit_sharing(self, SYSTEM, SYSTEM + TURN, 5);
+        marks_add(&other->marks, SYSTEM);
+        run_until_idle(self);
+        for (int32_t length = SYSTEM + TURN; length <= SYSTEM + TURNS * TURN; length += TURN) {
+            sequence *turn = submit_sharing(self, length - 3, length, 20);
+            marks_add(&turn->marks, length - 3);
+            marks_add(&turn->marks, length - 1);
+            run_until_idle(self);
+            assert_in_range(turn->computed_rows, 0, TURN + 3 + 20);
+        }
+        assert_in_range(self->pool->states.touched_count, 0, 7);
+        assert_in_range(self->pool->windows.touched_count, 0, TURNS * TURN / 16 / 2);
+        sequence *again = submit(self, other->tokens, other->length, 1);
+        sequence *fresh = submit_sharing(self, SYSTEM, SYSTEM + 9, 1);
+        run_until_idle(self);
+        assert_int_equal(again->computed_rows, 1);
+        assert_int_equal(fresh->computed_rows, 9);
+        world_close(self);
+    }
+}
+
 // ---- Simulations ----
 
 // The prompt starts as an earlier sequence does, for a random length.
@@ -430,6 +459,7 @@ int main(void) {
         cmocka_unit_test(a_follower_does_not_wait_for_its_leaders_images),
         cmocka_unit_test(a_short_follower_hurries_a_leader_that_others_would_pass),
         cmocka_unit_test(a_long_prompt_touches_memory_for_a_few_windows),
+        cmocka_unit_test(a_long_chat_touches_memory_for_a_few_turns),
         cmocka_unit_test(random_arrivals_cancels_pauses_and_drafts_change_no_output),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
