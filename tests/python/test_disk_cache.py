@@ -240,9 +240,9 @@ def test_refusals(brisk, tiny_model, tmp_path, cache, life):
 # What pages hash to, by KV_ARITHMETIC_VERSION and kernel set; other tests hold the remaining sets
 # to these. If pages are meant to change, raise the version in src/plan/backend.h and record anew.
 RECORDED = {
-    (1, "scalar"): "2b419e3a93d7d150",
-    (1, "avx2"): "2b419e3a93d7d150",
-    (1, "avx512-zen"): "885d34a85c5402b8",
+    (2, "scalar"): "2b419e3a93d7d150",
+    (2, "avx2"): "2b419e3a93d7d150",
+    (2, "avx512-zen"): "885d34a85c5402b8",
 }
 VARIANTS = ["Q4_0", "Q4_K_M", "Q5_1 -ctk q8_0", "Q8_0 -ctv q8_0", "F16", "BF16"]
 
