@@ -14,6 +14,7 @@ foreach(source ${unit_sources})
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVICES=)
 endforeach()
+set_tests_properties(test_cpu_backend PROPERTIES COST 10) # long ones start first
 
 # Drivers expose one internal interface each to the Python tests, which hold the oracles.
 file(GLOB driver_sources CONFIGURE_DEPENDS drivers/*.c)

@@ -22,7 +22,7 @@ static bool is_changed(const weaver *self, const project_op *project) {
 // Returns the width of the projection's results.
 static int add_changes(weaver *self, const project_op *project) {
     int column = project->output_column;
-    for (int m = 0; m < project->matrix_count; m++) {
+    for (int m = 0; m < PROJECT_MAX_MATRICES && project->matrices[m]; m++) {
         const adapter_change *end = self->changes->items + self->changes->count;
         for (const adapter_change *change = self->changes->items; change < end; change++) {
             if (change->matrix != project->matrices[m])

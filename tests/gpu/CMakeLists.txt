@@ -17,6 +17,7 @@ foreach(name test_cuda test_cuda_driver)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT
     "CUDA_VISIBLE_DEVICES=0;LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/emulator")
 endforeach()
+set_tests_properties(test_cuda PROPERTIES COST 100) # the longest, so it starts first
 target_sources(test_cuda PRIVATE test_cuda_ops.c test_cuda_plans.c)
 
 add_executable(gpu_speed ${PROJECT_SOURCE_DIR}/bench/gpu_speed.c)
