@@ -20,13 +20,15 @@ typedef enum page_rank {
 typedef struct keeper {
     int64_t id; // 0 for none
     int32_t prompt_length;
+    int32_t next_turn; // the earliest that that turn resumes
 } keeper;
 
 // A zeroed one has none.
 typedef struct mark_list {
     int32_t positions[MAX_MARKS]; // ascending
     int32_t count;
-    int32_t spacing; // unless 0, each multiple of it is a lesser mark
+    int32_t spacing;   // unless 0, each multiple of it is a lesser mark
+    int32_t next_turn; // the one for the chat's next turn; 0 if that will have the whole prompt
 } mark_list;
 
 // False if there is no room.

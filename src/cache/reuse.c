@@ -83,19 +83,17 @@ void cache_reuse_full(cache *pool, page_table *table, const int32_t *tokens, int
     reuse_full_pages(pool, table, tokens, length);
 }
 
-// A request that resumes near the end of an earlier prompt, and goes beyond it, is its next turn.
+// A request that resumes where an earlier one expected, and goes beyond it, is its next turn.
 // Any other has found a fork, where yet more may resume.
 static void succeed_keeper(cache *pool, const page_table *table) {
-    // Templates rewrite a prompt's last few tokens, but fewer than the shortest question takes.
-    enum { TURN_SLACK = 7 };
     const page_state *resumed = has_states(pool)
                                     ? &pool->states.pages[table->state]
                                     : &pool->windows.pages[page_table_last(table)->window_page];
     keeper earlier = resumed->kept_for, own = table->request;
     if (earlier.id == own.id)
         return;
-    bool is_next_turn = table->length >= earlier.prompt_length - TURN_SLACK &&
-                        own.prompt_length > earlier.prompt_length;
+    bool is_next_turn =
+        table->length >= earlier.next_turn && own.prompt_length > earlier.prompt_length;
     page_rank lasting = is_next_turn ? RANK_PASSING : RANK_KEPT;
     if (has_states(pool))
         page_pool_keep_for(&pool->states, table->state, own, lasting);

@@ -171,11 +171,11 @@ bool talk_attach(talk *history, const char *path, brisk_error *error) {
     turn *next = &history->next;
     if (!ARRAY_RESERVE(next->images, next->image_capacity, next->image_count + 1))
         return error_no_memory(error);
-    buffer image = {0};
-    image.data = file_read(path, &image.length, error);
-    if (!image.data)
+    buffer file = {0};
+    file.data = file_read(path, &file.length, error);
+    if (!file.data)
         return false;
-    next->images[next->image_count++] = image;
+    next->images[next->image_count++] = file;
     return true;
 }
 

@@ -83,7 +83,10 @@ static void mark_chat(probe *self, mark_list *marks) {
     int32_t question = last > first ? parting(self, last, false) : 0;
     if (question >= opening + LEAST_SAVING)
         marks_add(marks, question);
-    marks_add(marks, parting(self, count, true));
+    int32_t next_turn = parting(self, count, true);
+    marks_add(marks, next_turn);
+    if (next_turn > MAX(opening, question)) // or else other chats would pass for it
+        marks->next_turn = next_turn;
     marks_add(marks, next_round_parting(self));
 }
 

@@ -77,7 +77,8 @@ void scheduler_free(scheduler *self) {
 // ---- The queues ----
 
 void scheduler_add(scheduler *self, sequence *line) {
-    line->table.request = (keeper){++self->added_count, line->length};
+    int32_t next_turn = line->marks.next_turn ? line->marks.next_turn : line->length - 1;
+    line->table.request = (keeper){++self->added_count, line->length, next_turn};
     line->state = SEQUENCE_WAITING;
     TAILQ_INSERT_TAIL(&self->waiting, line, link);
     self->waiting_count++;

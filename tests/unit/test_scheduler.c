@@ -360,8 +360,9 @@ static void a_long_chat_touches_memory_for_a_few_turns(void **state) {
         run_until_idle(self);
         for (int32_t length = SYSTEM + TURN; length <= SYSTEM + TURNS * TURN; length += TURN) {
             sequence *turn = submit_sharing(self, length - 3, length, 20);
-            marks_add(&turn->marks, length - 3);
-            marks_add(&turn->marks, length - 1);
+            scheduler_remove(self->queue, turn);
+            turn->marks = (mark_list){{length - 3, length - 1}, 2, .next_turn = length - 3};
+            scheduler_add(self->queue, turn);
             run_until_idle(self);
             assert_in_range(turn->computed_rows, 0, TURN + 3 + 20);
         }
