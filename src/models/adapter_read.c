@@ -65,7 +65,8 @@ static void read_peft_settings(adapter_reader *self) {
         if (is_set(settings_json(source, UNSUPPORTED[i])))
             settings_fail(source, "\"%s\" is not supported; merge the adapter into the model",
                           UNSUPPORTED[i]);
-    self->alpha = settings_number(source, (setting){.json = "lora_alpha"}, 1e-6, 1e6, 8);
+    self->alpha =
+        settings_number(source, (setting){.json = "lora_alpha"}, 1e-6, 1e6, SETTING_REQUIRED);
     self->by_root = settings_flag(source, (setting){.json = "use_rslora"}, false);
 }
 
