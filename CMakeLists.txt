@@ -8,7 +8,8 @@ if(NOT DEFINED CMAKE_C_COMPILER AND NOT DEFINED ENV{CC})
   endif()
 endif()
 
-project(brisk VERSION 0.1.0 LANGUAGES C)
+project(brisk VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "LLM inference engine and OpenAI-compatible server")
 
 set(BRISK_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize")
 option(BRISK_WERROR "Treat warnings as errors" OFF)
@@ -60,9 +61,10 @@ foreach(target brisk_objects brisk_core)
   target_include_directories(${target} PUBLIC include src)
   target_link_libraries(${target} PUBLIC ${core_libraries})
 endforeach()
-target_include_directories(brisk_shared PUBLIC include)
+target_include_directories(brisk_shared PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(brisk_shared PRIVATE ${core_libraries})
-set_target_properties(brisk_shared PROPERTIES OUTPUT_NAME brisk SOVERSION 0)
+set_target_properties(brisk_shared PROPERTIES OUTPUT_NAME brisk VERSION ${PROJECT_VERSION}
+                      SOVERSION 0)
 
 # All of the program but its entry, so that tests can link it.
 list(FILTER app_sources EXCLUDE REGEX "src/cli/main\\.c$")
@@ -70,6 +72,7 @@ add_library(brisk_app STATIC ${app_sources})
 target_link_libraries(brisk_app PUBLIC brisk_core PkgConfig::APP_DEPS)
 add_executable(brisk src/cli/main.c)
 target_link_libraries(brisk PRIVATE brisk_app)
+include(cmake/install.cmake)
 
 add_executable(example_chat examples/chat.c)
 target_link_libraries(example_chat PRIVATE brisk_shared)

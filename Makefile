@@ -3,6 +3,7 @@ MODEL := HuggingFaceTB/SmolLM2-1.7B-Instruct
 PORT := 8080
 ARGS :=
 BUILD := build
+PREFIX := /usr/local
 CMAKE_ARGS :=
 CTEST_ARGS :=
 PYTEST_ARGS :=
@@ -12,7 +13,7 @@ TEST_JOBS := 2
 QUANT := $(if $(filter file,$(origin MODEL)),--quant Q8_0)
 
 VENV := .venv
-C_FILES = $(shell find $(wildcard include src tests bench examples) -name '*.[ch]' -o -name '*.cu' \
+C_FILES = $(shell find $(wildcard include src tests bench examples packaging) -name '*.[ch]' -o -name '*.cu' \
             -o -name '*.cuh')
 TYPED_PYTHON = $(shell find $(wildcard tests bench examples scripts) -name '*.py' \
                  ! -name 'test_*.py' ! -name conftest.py)
@@ -26,18 +27,28 @@ TIDY_NODES := 30000
 TIDY = clang-tidy --quiet $(addprefix --extra-arg=,-fno-caret-diagnostics \
          -Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES))
 
-.PHONY: all run test test-emulated check-gpu lint format clean
+.PHONY: all run install package test test-emulated check-gpu lint format clean
 .NOTPARALLEL:
 
 all:
 	@scripts/packages check build
 	@test -f $(BUILD)/build.ninja -a -z "$(CMAKE_ARGS)" || $(CONFIGURE)
-	cmake --build $(BUILD) --target brisk brisk_shared
+	cmake --build $(BUILD) --target brisk brisk_shared descriptions
 
 run:
 	@scripts/packages install build
 	@$(MAKE) --no-print-directory all
 	exec $(BUILD)/brisk serve "$(patsubst ~/%,$(HOME)/%,$(MODEL))" --port $(PORT) $(QUANT) $(ARGS)
+
+# DESTDIR is obeyed too.
+install: all
+	cmake --install $(BUILD) --prefix "$(abspath $(PREFIX))"
+	@test -n "$(DESTDIR)" -o "$$(id -u)" != 0 || ldconfig
+
+package:
+	@scripts/packages install build package
+	@$(MAKE) --no-print-directory all
+	cd $(BUILD) && cpack
 
 test:
 	@scripts/packages install build test

@@ -7,6 +7,9 @@
 bool command_serve(const settings *given, brisk_error *error);
 bool command_run(const settings *given, brisk_error *error);
 bool command_pull(const settings *given, brisk_error *error);
+bool command_list(const settings *given, brisk_error *error);
+bool command_list_check(const settings *given, brisk_error *error);
+bool command_rm(const settings *given, brisk_error *error);
 bool command_tokenize(const settings *given, brisk_error *error);
 bool command_quantize(const settings *given, brisk_error *error);
 bool command_perplexity(const settings *given, brisk_error *error);

@@ -1,72 +1,37 @@
-// The command table and the program's entry.
+// The program's entry.
 #include <errno.h>
-#include <limits.h>
 #include <stdlib.h>
 
 #include "base/log.h"
 #include "base/suggest.h"
-#include "cli/commands.h"
+#include "cli/command_table.h"
 #include "cli/console.h"
 #include "models/mix.h"
 
 enum { EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_INTERRUPTED = 130 };
 
-typedef struct command {
-    const char *name;
-    const char *operands;
-    const char *summary;
-    bool (*run)(const settings *given, brisk_error *error);
-    unsigned option_groups;
-    int min_operands; // after the model
-    int max_operands;
-    bool model_optional;
-    bool (*check)(const settings *given, brisk_error *error); // for bad usage of its own, or NULL
-} command;
-
-static const command commands[] = {
-    {"serve", "MODEL", "Serve a model through the OpenAI API", command_serve,
-     OPTIONS_ENGINE | OPTIONS_SERVER | OPTIONS_VARIABLES, 0, 0, false, NULL},
-    {"run", "MODEL [PROMPT] [-]", "Chat in the terminal, or answer one prompt or a pipe",
-     command_run, OPTIONS_ENGINE | OPTIONS_CHAT, 0, INT_MAX, false, NULL},
-    {"pull", "MODEL", "Download or update a model, and print its path", command_pull, 0, 0, 0,
-     false, NULL},
-    {"tokenize", "MODEL", "Turn standard input into a JSON array of token ids", command_tokenize,
-     OPTIONS_TOKENIZE, 0, 0, false, NULL},
-    {"quantize", "MODEL TYPE OUT", "Write a model as a GGUF file of a TYPE such as Q8_0 or Q4_K_M",
-     command_quantize, OPTIONS_QUANTIZE, 2, 2, false, NULL},
-    {"perplexity", "MODEL -f FILE", "Measure how well a model predicts a text", command_perplexity,
-     OPTIONS_ENGINE | OPTIONS_PERPLEXITY, 0, 0, false, NULL},
-    {"bench", "[MODEL]", "Measure the speed of a model, or of a server", command_bench,
-     OPTIONS_ENGINE | OPTIONS_BENCH, 0, 0, true, command_bench_check},
-    {"doctor", "[MODEL]", "Measure this machine, and say what slows brisk down", command_doctor,
-     OPTIONS_ENGINE | OPTIONS_SERVER | OPTIONS_DOCTOR, 0, 0, true, NULL},
-};
-
-static const char model_help[] =
-    "MODEL is a GGUF file, a Hugging Face folder or a hub name, owner/repo[:quant].";
-
 static void print_overview(FILE *out) {
     fputs("Usage: brisk COMMAND MODEL [OPTIONS]\n\nCommands:\n", out);
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        fprintf(out, "  %-11s %s\n", commands[i].name, commands[i].summary);
+    for (const command *each = command_table; each->name; each++)
+        fprintf(out, "  %-11s %s\n", each->name, each->summary);
     fprintf(out,
             "\n%s\n\nExample: brisk run HuggingFaceTB/SmolLM2-360M-Instruct\n\n"
             "'brisk COMMAND --help' lists a command's options; 'brisk --version' the version.\n",
-            model_help);
+            MODEL_HELP);
 }
 
 static void print_help(const command *chosen) {
     printf("Usage: brisk %s %s [OPTIONS]\n\n%s.\n%s\n\nOptions:\n", chosen->name, chosen->operands,
-           chosen->summary, model_help);
+           chosen->summary, MODEL_HELP);
     options_print(chosen->option_groups, stdout);
 }
 
 static const command *command_find(const char *name, brisk_error *error) {
     suggestion nearest = {.typed = name};
-    for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        if (strcmp(commands[i].name, name) == 0)
-            return &commands[i];
-        suggestion_offer(&nearest, commands[i].name);
+    for (const command *each = command_table; each->name; each++) {
+        if (strcmp(each->name, name) == 0)
+            return each;
+        suggestion_offer(&nearest, each->name);
     }
     if (nearest.best)
         error_field(error, "", "unknown command '%s'; did you mean '%s'?", name, nearest.best);

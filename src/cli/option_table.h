@@ -10,3 +10,10 @@ extern const option option_table[];
 
 // The first row of these groups that has the name, or NULL.
 const option *option_find(unsigned groups, const char *name);
+// Whether a command of these groups shows it in its help.
+bool option_is_listed(const option *entry, unsigned groups);
+
+// The help shows a short name and its long one, and no other alias.
+static inline int option_listed_names(const option *entry) {
+    return entry->names[1] && entry->names[0][1] != '-' ? 2 : 1;
+}

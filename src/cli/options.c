@@ -112,12 +112,16 @@ void settings_free(settings *given) {
     name_list_free(&given->kept);
 }
 
+// Of two options with one name, a command gets the first.
+bool option_is_listed(const option *entry, unsigned groups) {
+    return entry->help && entry == option_find(groups | OPTIONS_GENERAL, entry->names[0]);
+}
+
 void options_print(unsigned groups, FILE *out) {
     for (const option *entry = option_table; entry->groups; entry++) {
-        // Of two options with one name, a command gets the first.
-        if (!entry->help || entry != option_find(groups | OPTIONS_GENERAL, entry->names[0]))
+        if (!option_is_listed(entry, groups))
             continue;
-        bool two = entry->names[1] && entry->names[0][1] != '-';
+        bool two = option_listed_names(entry) == 2;
         char usage[64];
         snprintf(usage, sizeof usage, "%s%s%s %s", entry->names[0], two ? ", " : "",
                  two ? entry->names[1] : "", entry->value_name ? entry->value_name : "");

@@ -14,3 +14,10 @@ typedef struct hub_options {
 // repository's GGUF files. Returns a path for store_open, which the caller frees. options may be
 // NULL.
 char *hub_resolve(const char *model, const hub_options *options, brisk_error *error);
+
+// A repository in the cache or, as a part of the one before, one of its GGUF models. Either name is
+// one that hub_resolve and hub_remove take.
+typedef void hub_download_fn(void *user, const char *name, uint64_t bytes, bool is_part);
+bool hub_each_download(hub_download_fn *visit, void *user, brisk_error *error);
+// Deletes every revision of a repository from the cache or, with :quant, of that GGUF model.
+bool hub_remove(const char *name, uint64_t *freed, brisk_error *error);

@@ -327,3 +327,52 @@ def test_pull_prints_the_path_and_plain_progress(hub, brisk):
     assert Path(result.stdout.decode().strip()).read_bytes() == WEIGHTS * 20
     assert b"downloading m.gguf: 100% of 2 MB" in result.stderr.splitlines()[-1]
     assert not {*b"\r\x1b"} & {*result.stderr}
+
+
+def manage(brisk, hub, *arguments):
+    variables = {"HF_HOME": str(hub.home), "HF_HUB_CACHE": ""}
+    return subprocess.run(
+        [brisk, *arguments], env=os.environ | variables, capture_output=True, text=True
+    )
+
+
+def test_downloads_are_listed_and_deleted(brisk, hub):
+    assert manage(brisk, hub, "list").stdout == ""
+    hub.files = {name: name.encode() + WEIGHTS for name in GGUFS}
+    kept = hub.get(f"{REPO}:Q4_K_M")
+    hub.get(f"{REPO}:Q8_0")
+    hub.commit = "b" * 40
+    hub.get(f"{REPO}:Q8_0", "refresh")
+    rows = [line.split() for line in manage(brisk, hub, "list").stdout.splitlines()]
+    assert rows == [
+        ["400", "KiB", REPO],
+        ["200", "KiB", f"{REPO}:{SHARDS[0]}"],
+        ["100", "KiB", f"{REPO}:m-Q4_K_M.gguf"],
+    ]
+
+    assert "200 KiB" in manage(brisk, hub, "rm", rows[1][2]).stdout
+    assert len(list((hub.folder / "blobs").iterdir())) == 2
+    assert kept.read_bytes() == hub.files["m-Q4_K_M.gguf"]
+    assert (kept.parent / "mmproj-F16.gguf").exists()
+    assert not huggingface_hub.scan_cache_dir(hub.home / "hub").warnings
+    assert hub.get(f"{REPO}:Q8_0").read_bytes() == hub.files[SHARDS[0]]
+
+    assert manage(brisk, hub, "rm", REPO).returncode == 0
+    assert not hub.folder.exists()
+
+
+def test_deleting_takes_only_what_was_named(brisk, hub, tmp_path):
+    model = hub.get()
+    outside = tmp_path / "mine/m-Q8_0.gguf"
+    outside.parent.mkdir()
+    outside.write_bytes(WEIGHTS)
+    (model.parent / "linked-Q5_0.gguf").symlink_to(outside)
+    (hub.folder / "elsewhere").symlink_to(outside.parent)
+    for name in [f"{REPO}:Q2_K", "owner/other", str(outside), "../hub", "owner/.."]:
+        refused = manage(brisk, hub, "rm", name)
+        assert refused.returncode == 1
+        assert name in refused.stderr
+    assert manage(brisk, hub, "rm", f"{REPO}:Q5_0").returncode == 0
+    assert model.exists()
+    assert manage(brisk, hub, "rm", REPO).returncode == 0
+    assert outside.read_bytes() == WEIGHTS

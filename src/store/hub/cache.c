@@ -136,6 +136,14 @@ static bool list_files(const char *folder, size_t skip, int depth, name_list *pa
     return ok;
 }
 
+bool hub_snapshot_list(const hub_repo *repo, const char *commit, name_list *paths) {
+    char folder[HUB_PATH_SIZE];
+    bool listed = hub_cache_path(repo, folder, NULL, "snapshots/%s/", commit) &&
+                  list_files(folder, strlen(folder), 0, paths);
+    name_list_sort(paths);
+    return listed;
+}
+
 static hub_copy judge_safetensors(const hub_repo *repo, const char *commit, const char *folder,
                                   const name_list *paths) {
     name_list weights = {0};
@@ -160,8 +168,7 @@ static hub_copy check_without_tree(const hub_repo *repo, const char *commit,
     const char *entry;
     hub_copy copy = COPY_NONE;
     bool listed = hub_cache_path(repo, path, NULL, "snapshots/%s/", commit) &&
-                  list_files(path, strlen(path), 0, &paths);
-    name_list_sort(&paths);
+                  hub_snapshot_list(repo, commit, &paths);
     if (listed && hub_choose(repo, &paths, &chosen, &entry, NULL)) {
         if (!*entry)
             copy = repo->options.is_adapter ? COPY_WHOLE

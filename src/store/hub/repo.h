@@ -36,6 +36,9 @@ typedef struct hub_file {
 
 // Fails if model is not a hub name. repo keeps a pointer into it.
 bool hub_repo_init(hub_repo *repo, const char *model, brisk_error *error);
+// The same with no look at the files: the name is a hub's, whatever is on the disk.
+bool hub_repo_name(hub_repo *repo, const char *name, brisk_error *error);
+bool hub_cache_root(char out[HUB_PATH_SIZE], brisk_error *error);
 
 // ---- choose.c ----
 
@@ -57,6 +60,8 @@ bool hub_tree_file(const hub_tree *tree, const char *path, hub_file *out);
 // hub_choose, among the files that hub_tree_file accepts.
 bool hub_tree_choose(const hub_repo *repo, const hub_tree *tree, name_list *chosen,
                      const char **entry, brisk_error *error);
+// The sorted paths of the files in a snapshot.
+bool hub_snapshot_list(const hub_repo *repo, const char *commit, name_list *paths);
 // Records the tree, and that main is at its commit.
 bool hub_cache_save(const hub_repo *repo, const hub_tree *tree, brisk_error *error);
 

@@ -80,9 +80,20 @@ static void read_token(hub_repo *repo) {
     free(saved);
 }
 
+bool hub_cache_root(char out[HUB_PATH_SIZE], brisk_error *error) {
+    return path_from("HF_HUB_CACHE", "", out) || PATH_IN_HF_HOME("/hub", out) ||
+           error_set(error, BRISK_IO_ERROR, "there is no folder for downloads; set HF_HOME");
+}
+
+bool hub_repo_name(hub_repo *repo, const char *name, brisk_error *error) {
+    if (!parse_name(repo, skip_host(name)))
+        return error_field(error, "model", "%s is not a hub name, owner/repo[:quant]", name);
+    return hub_cache_root(repo->cache, error);
+}
+
 static bool read_environment(hub_repo *repo, brisk_error *error) {
-    if (!path_from("HF_HUB_CACHE", "", repo->cache) && !PATH_IN_HF_HOME("/hub", repo->cache))
-        return error_set(error, BRISK_IO_ERROR, "there is no folder for downloads; set HF_HOME");
+    if (!hub_cache_root(repo->cache, error))
+        return false;
     const char *endpoint = variable("HF_ENDPOINT"), *offline = variable("HF_HUB_OFFLINE");
     snprintf(repo->endpoint, sizeof repo->endpoint, "%s",
              endpoint ? endpoint : "https://huggingface.co");
