@@ -14,6 +14,7 @@ project(brisk VERSION 0.1.0 LANGUAGES C
 set(BRISK_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize")
 option(BRISK_WERROR "Treat warnings as errors" OFF)
 option(BRISK_TESTS "Build the tests" OFF)
+option(BRISK_FUZZ "Link the fuzz targets with libFuzzer; needs Clang and BRISK_SANITIZE" OFF)
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS OFF)
@@ -52,6 +53,11 @@ list(REMOVE_ITEM core_sources ${app_sources} "")
 include(cmake/kernels.cmake)
 include(cmake/cuda.cmake)
 include(cmake/page.cmake)
+if(BRISK_FUZZ) # only code that reads input guides the fuzzers, so that arithmetic stays fast
+  set(readers ${core_sources} ${app_sources})
+  list(FILTER readers INCLUDE REGEX "/src/(store|grammar|text|image|models|disk|server)/")
+  set_property(SOURCE ${readers} APPEND PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
+endif()
 
 set(core_libraries PkgConfig::CORE_DEPS Threads::Threads m ${CMAKE_DL_LIBS})
 add_library(brisk_objects OBJECT ${core_sources})

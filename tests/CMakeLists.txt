@@ -30,6 +30,7 @@ add_executable(check_kernels ${checker_sources})
 target_link_libraries(check_kernels PRIVATE brisk_core)
 add_test(NAME check_kernels COMMAND check_kernels)
 
+add_subdirectory(fuzz)
 if(BRISK_CUDA)
   add_subdirectory(gpu)
 endif()
