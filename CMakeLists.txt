@@ -55,7 +55,8 @@ include(cmake/cuda.cmake)
 include(cmake/page.cmake)
 if(BRISK_FUZZ) # only code that reads input guides the fuzzers, so that arithmetic stays fast
   set(readers ${core_sources} ${app_sources})
-  list(FILTER readers INCLUDE REGEX "/src/(store|grammar|text|image|models|disk|server)/")
+  list(FILTER readers INCLUDE REGEX
+       "/src/(base/(json|encoding|utf8)|store|grammar|text|image|models|disk|server)")
   set_property(SOURCE ${readers} APPEND PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
 endif()
 
