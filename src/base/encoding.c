@@ -1,6 +1,7 @@
 // Recognising byte-order marks and UTF-16, which iconv converts.
 #include "base/encoding.h"
 
+#include <errno.h>
 #include <iconv.h>
 
 #include "base/utf8.h"
@@ -24,6 +25,8 @@ static const char *utf16_kind(const buffer *text) {
 
 static bool convert(buffer *text, const char *kind, brisk_error *error) {
     iconv_t converter = iconv_open("UTF-8", kind);
+    if ((intptr_t)converter == -1 && errno == ENOMEM)
+        return error_no_memory(error);
     if ((intptr_t)converter == -1)
         return error_field(error, "", "this system cannot read %s text; save it as UTF-8", kind);
     buffer converted = {0};

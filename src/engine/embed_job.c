@@ -5,7 +5,7 @@
 
 #include "base/buffer.h"
 
-enum { MAX_INPUTS = 8192, MAX_JOB_TOKENS = 1 << 24 };
+enum { MAX_INPUTS = 8192, MAX_JOB_TOKENS = 1 << 24, MAX_JOB_VALUES = 1 << 24 };
 
 typedef struct job_builder {
     const embedding_model *source;
@@ -141,6 +141,10 @@ static bool check_settings(job_builder *self) {
         return error_field(self->error, "dimensions", "dimensions is %d, but must be from 1 to %d",
                            given->dimensions, width);
     self->out->dimensions = given->dimensions ? given->dimensions : width;
+    if (given->count * (size_t)self->out->dimensions > MAX_JOB_VALUES)
+        return error_field(self->error, self->list_name,
+                           "%s may have at most %d items of %d dimensions", self->list_name,
+                           MAX_JOB_VALUES / self->out->dimensions, self->out->dimensions);
     if (given->truncate_tokens < -1 || given->truncate_tokens > self->limit)
         return error_field(self->error, "truncate_prompt_tokens",
                            "truncate_prompt_tokens is %d, but must be at most the context of %d "

@@ -9,8 +9,7 @@
 #include "base/random.h"
 #include "engine/sized.h"
 
-enum { MAX_CHOICES = 128, MAX_STOPS = 256, MAX_STOP_BYTES = 65536, MAX_BIASES = 1 << 20 };
-enum { MAX_SHOWN_TOKENS = 256 };
+enum { MAX_STOPS = 256, MAX_STOP_BYTES = 65536, MAX_SHOWN_TOKENS = 256, MAX_SALT_BYTES = 4096 };
 
 static int32_t vocabulary_size(const request_rules *rules) {
     return rules->loaded->forward.vocabulary_size;
@@ -79,7 +78,7 @@ static bool check_numbers(const brisk_request *given, brisk_error *error) {
         const char *allowed;
     } ranges[] = {
         {"max_tokens", given->max_tokens, -1, INT32_MAX, "0 or more, or -1 for no limit"},
-        {"n", given->choices, 1, MAX_CHOICES, "from 1 to 128"},
+        {"n", given->choices, 1, REQUEST_MAX_CHOICES, "from 1 to 128"},
         {"top_logprobs", given->top_logprobs, 0, SAMPLER_MAX_TOP_LOGPROBS, "from 0 to 20"},
         {"temperature", given->temperature, 0, FLT_MAX, "0 or more"},
         {"top_k", given->top_k, 0, INT32_MAX, "0 or more"},
@@ -148,9 +147,9 @@ static bool check_tokens(const request_rules *rules, const char *field, const in
 
 static bool check_biases(const request_rules *rules, const brisk_request *given,
                          brisk_error *error) {
-    if (given->bias_count > MAX_BIASES)
+    if (given->bias_count > REQUEST_MAX_BIASES)
         return error_field(error, "logit_bias", "logit_bias may have at most %d entries",
-                           MAX_BIASES);
+                           REQUEST_MAX_BIASES);
     if (given->bias_count > 0 && (!given->bias_tokens || !given->bias_values))
         return error_field(error, "logit_bias", "logit_bias needs both tokens and values");
     for (size_t i = 0; i < given->bias_count; i++)
@@ -257,6 +256,9 @@ static bool take_salt(checked_request *out, brisk_error *error) {
     const char *salt = out->given.cache_salt;
     if (salt && !*salt)
         return error_field(error, "cache_salt", "cache_salt must not be empty");
+    if (salt && strlen(salt) > MAX_SALT_BYTES)
+        return error_field(error, "cache_salt", "cache_salt may have at most %d bytes",
+                           MAX_SALT_BYTES);
     return !salt || hash_root(salt, strlen(salt), &out->cache_root, error);
 }
 

@@ -6,6 +6,8 @@
 #include "engine/prompt_fit.h"
 #include "sample/sampler.h"
 
+enum { REQUEST_MAX_CHOICES = 128, REQUEST_MAX_BIASES = 1 << 20 };
+
 // What a request is checked against. Immutable once the engine is open.
 typedef struct request_rules {
     const model *loaded;

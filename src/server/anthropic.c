@@ -86,16 +86,7 @@ static bool read_conversation(conversation *self, const exchange *call, const fi
 // ---- Routes ----
 
 static bool read_stop_sequences(field sequences, sampling *out) {
-    if (field_count(&sequences) + out->request.stop_count > MAX_STOP_STRINGS)
-        return field_fail(&sequences, "takes at most %d strings", MAX_STOP_STRINGS);
-    for (size_t i = 0; i < field_count(&sequences); i++) {
-        const char *text = "";
-        if (!field_string(field_item(&sequences, i), &text))
-            return false;
-        if (*text)
-            out->stop[out->request.stop_count++] = text;
-    }
-    return field_expect(&sequences, json_type_array);
+    return field_expect(&sequences, json_type_array) && sampling_add_stops(sequences, out);
 }
 
 // A template can only close a message, so the reply would silently be a new one.

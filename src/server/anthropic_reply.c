@@ -44,11 +44,8 @@ void anthropic_write_failure(reply *answer, buffer *out) {
 
 // A broken call gets no arguments, so that the client cannot run it with some of them.
 static void write_input(const reply_part *call, buffer *out) {
-    json_object *arguments = call_arguments_parse(call);
-    // Parsing clamps long integers, but mends half a surrogate pair, which clients would refuse.
-    if (arguments && call->text.data && !strcasestr(call->text.data, "\\ud"))
-        buffer_append(out, call->text.data, call->text.length);
-    else if (arguments)
+    json_object *arguments = call_arguments_parse(call, out);
+    if (arguments)
         json_write_value(out, arguments);
     else
         buffer_append_text(out, "{}");

@@ -3,7 +3,12 @@
 
 #include <json-c/json_object_iterator.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
+
+#include "engine/request.h"
+
+#define TEXT_KEY "(text)" // in an error's field, which is logged
 
 enum { MAX_BIAS = 100 };
 
@@ -12,6 +17,9 @@ static bool add_token(int32_t token, field value, bias_list *out) {
     bool bans = field_is(&value, json_type_boolean) && !json_object_get_boolean(value.value);
     if (!bans && !(field_require(&value) && field_float(value, -MAX_BIAS, MAX_BIAS, &bias)))
         return false;
+    if (out->count == REQUEST_MAX_BIASES)
+        return error_field(value.error, "logit_bias", "'logit_bias' comes to over %d tokens",
+                           REQUEST_MAX_BIASES);
     if (!ARRAY_RESERVE(out->tokens, out->token_capacity, out->count + 1) ||
         !ARRAY_RESERVE(out->values, out->value_capacity, out->count + 1))
         return error_no_memory(value.error);
@@ -38,7 +46,7 @@ static bool read_entry(const field *map, const char *key, const brisk_engine *en
     long token = strtol(key, &rest, 10);
     if (rest == key || *rest) {
         field value = field_member(map, key);
-        value.key = "(text)"; // an error's field is logged
+        value.key = TEXT_KEY;
         return add_text(key, strlen(key), value, engine, out);
     }
     if (token < 0 || token >= vocabulary_size)
@@ -70,9 +78,46 @@ static bool read_pair(const field *pair, const brisk_engine *engine, bias_list *
     return field_token(&target, engine, &token) && add_token(token, value, out);
 }
 
-bool biases_read(field biases, const brisk_engine *engine, bias_list *out) {
+// Gives the bias to each of the text's tokens, in a map by id.
+static bool spread_bias(const char *text, json_object *bias, const brisk_engine *engine,
+                        field *by_id) {
+    size_t count;
+    int32_t *tokens = brisk_tokenize(engine, text, strlen(text), BRISK_TOKENIZE_PARSE_CONTROL,
+                                     &count, by_id->error);
+    bool added = tokens != NULL;
+    for (size_t i = 0; added && i < count; i++) {
+        char id[16];
+        snprintf(id, sizeof id, "%d", tokens[i]);
+        added = json_put(by_id->value, id, json_object_get(bias)) || error_no_memory(by_id->error);
+    }
+    brisk_free(tokens);
+    return added;
+}
+
+// Every key is a text, even one that spells a number.
+static bool read_text_map(const field *by_text, const brisk_engine *engine, bias_list *out) {
+    field by_id = *by_text;
+    by_id.value = json_object_new_object();
+    bool valid = by_id.value || error_no_memory(by_id.error);
+    struct json_object_iterator end = json_object_iter_end(by_text->value);
+    for (struct json_object_iterator at = json_object_iter_begin(by_text->value);
+         valid && !json_object_iter_equal(&at, &end); json_object_iter_next(&at)) {
+        field bias = {json_object_iter_peek_value(&at), by_id.error, by_text, TEXT_KEY};
+        valid = field_require(&bias) &&
+                spread_bias(json_object_iter_peek_name(&at), bias.value, engine, &by_id);
+    }
+    valid = valid && read_map(&by_id, engine, out);
+    json_object_put(by_id.value);
+    return valid;
+}
+
+bool biases_read(const field *body, const brisk_engine *engine, bias_list *out) {
+    field biases = field_member(body, "logit_bias"), type = field_member(body, "logit_bias_type");
+    bool by_text = field_equals(&type, "tokens");
+    if (type.value && !by_text && !field_equals(&type, "input_ids"))
+        return field_fail(&type, "must be \"input_ids\" or \"tokens\"");
     if (field_is(&biases, json_type_object))
-        return read_map(&biases, engine, out);
+        return (by_text ? read_text_map : read_map)(&biases, engine, out);
     if (!field_is(&biases, json_type_array))
         return field_expect(&biases, json_type_object);
     for (size_t i = 0; i < field_count(&biases); i++) {

@@ -1,4 +1,4 @@
-// The request field logit_bias, in OpenAI's and llama-server's forms.
+// The request field logit_bias, in OpenAI's, llama-server's and llama-cpp-python's forms.
 #pragma once
 
 #include "server/json_read.h"
@@ -12,5 +12,5 @@ typedef struct bias_list {
 } bias_list;
 
 // Appends to out, which starts zeroed. Free it even after a failure.
-bool biases_read(field biases, const brisk_engine *engine, bias_list *out);
+bool biases_read(const field *body, const brisk_engine *engine, bias_list *out);
 void biases_free(bias_list *list);

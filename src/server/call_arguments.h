@@ -3,5 +3,6 @@
 
 #include "text/reply_form.h"
 
-// An object, for json_object_put. NULL if the call was cut off or its text is no JSON object.
-json_object *call_arguments_parse(const reply_part *call);
+// An object, for json_object_put. NULL if the call was cut off or its text is no JSON object, and
+// also if memory ran out, which fails the reply that is being written.
+json_object *call_arguments_parse(const reply_part *call, buffer *written);

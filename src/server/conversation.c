@@ -8,6 +8,8 @@
 #include "engine/engine.h"
 #include "server/json_write.h"
 
+enum { MAX_TOOLS = 1024, MAX_TOOL_NAME_BYTES = 256 };
+
 bool conversation_init(conversation *self, brisk_error *error) {
     *self = (conversation){.chat = brisk_chat_new()};
     return self->chat || error_no_memory(error);
@@ -16,6 +18,7 @@ bool conversation_init(conversation *self, brisk_error *error) {
 void conversation_free(conversation *self) {
     brisk_chat_free(self->chat);
     json_object_put(self->rules.tools);
+    json_object_put(self->tool_names);
     json_object_put(self->rules.schema);
     buffer_free(&self->notes);
 }
@@ -32,16 +35,8 @@ void conversation_note(conversation *self, const char *format, ...) {
 
 // ---- Tools ----
 
-// Takes over the value, and fails if there is none.
-static bool put(json_object *object, const char *key, json_object *value) {
-    if (value && json_object_object_add(object, key, value) == 0)
-        return true;
-    json_object_put(value);
-    return false;
-}
-
 static bool put_field(json_object *object, const char *key, const field *given) {
-    return !given->value || put(object, key, json_object_get(given->value));
+    return !given->value || json_put(object, key, json_object_get(given->value));
 }
 
 static json_object *describe_tool(const tool_fields *tool) {
@@ -50,8 +45,8 @@ static json_object *describe_tool(const tool_fields *tool) {
                 put_field(function, "description", &tool->description) &&
                 put_field(function, "parameters", &tool->parameters) &&
                 put_field(function, "strict", &tool->strict) &&
-                put(whole, "type", json_object_new_string("function")) &&
-                put(whole, "function", json_object_get(function));
+                json_put(whole, "type", json_object_new_string("function")) &&
+                json_put(whole, "function", json_object_get(function));
     json_object_put(function);
     if (made)
         return whole;
@@ -64,14 +59,7 @@ static size_t tool_count(const conversation *self) {
 }
 
 static bool has_tool(const conversation *self, const char *name) {
-    for (size_t i = 0; i < tool_count(self); i++) {
-        json_object *tool = json_object_array_get_idx(self->rules.tools, i);
-        json_object *known =
-            json_object_object_get(json_object_object_get(tool, "function"), "name");
-        if (strcmp(json_object_get_string(known), name) == 0)
-            return true;
-    }
-    return false;
+    return json_object_object_get(self->tool_names, name) != NULL;
 }
 
 bool conversation_add_tool(conversation *self, const tool_fields *tool) {
@@ -83,17 +71,20 @@ bool conversation_add_tool(conversation *self, const tool_fields *tool) {
         return false;
     if (!*name)
         return field_fail(&tool->name, "must not be empty");
+    if (strlen(name) > MAX_TOOL_NAME_BYTES)
+        return field_fail(&tool->name, "is over the limit of %d bytes", MAX_TOOL_NAME_BYTES);
     if (tool_count(self) == MAX_TOOLS)
         return field_fail(&tool->name, "is past the limit of %d tools", MAX_TOOLS);
     if (has_tool(self, name))
         return field_fail(&tool->name, "is '%.60s', which an earlier tool is called too", name);
-    if (!self->rules.tools)
+    if (!self->rules.tools) {
         self->rules.tools = json_object_new_array();
-    json_object *described = self->rules.tools ? describe_tool(tool) : NULL;
-    if (described && json_object_array_add(self->rules.tools, described) == 0)
-        return true;
-    json_object_put(described);
-    return error_no_memory(tool->name.error);
+        self->tool_names = json_object_new_object();
+    }
+    return (self->rules.tools && self->tool_names &&
+            json_put(self->tool_names, name, json_object_get(tool->name.value)) &&
+            json_append(self->rules.tools, describe_tool(tool))) ||
+           error_no_memory(tool->name.error);
 }
 
 bool conversation_force_tool(conversation *self, const field *name) {
@@ -114,9 +105,12 @@ bool conversation_set_schema(conversation *self, const field *schema, bool stric
 static bool set_variable(conversation *self, const char *name, const field *given) {
     if (!given->value)
         return true;
-    const char *json = field_json(given);
-    return json &&
-           (brisk_chat_set_variable(self->chat, name, json, given->error) || field_blame(given));
+    buffer json = {0};
+    bool set =
+        field_json(given, &json) &&
+        (brisk_chat_set_variable(self->chat, name, json.data, given->error) || field_blame(given));
+    buffer_free(&json);
+    return set;
 }
 
 bool conversation_set_effort(conversation *self, const field *effort) {

@@ -5,14 +5,13 @@
 #include "server/reply.h"
 #include "text/reply_form.h"
 
-enum { MAX_TOOLS = 1024 };
-
 // Owns its chat and its rules' JSON. Start one with conversation_init, and free it even after a
 // failure.
 typedef struct conversation {
     brisk_chat *chat;
     reply_rules rules;
-    buffer notes; // for the reply's `warnings`: JSON strings, with commas between them
+    json_object *tool_names; // as its keys
+    buffer notes;            // for the reply's `warnings`: JSON strings, with commas between them
 } conversation;
 
 bool conversation_init(conversation *self, brisk_error *error);

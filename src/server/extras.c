@@ -1,8 +1,8 @@
 #include "server/extras.h"
 
 #include "engine/engine.h"
-#include "server/json_read.h"
-#include "server/json_write.h"
+#include "server/llama.h"
+#include "server/prompts.h"
 
 // The tokens that the text would be as a raw prompt. Release them with brisk_free.
 static int32_t *tokenize_input(const exchange *call, size_t *count, brisk_error *error) {
@@ -52,18 +52,12 @@ static bool spell_text(const field *tokens, const brisk_engine *engine, buffer *
         size_t skipped = drops_space && bytes.length > 0 && bytes.data[0] == ' ';
         if (!tokenizer_is_control(vocabulary, token))
             buffer_append(out, bytes.data + skipped, bytes.length - skipped);
+        if (out->length > MAX_ECHO_BYTES)
+            return field_fail(tokens, "spells over %d MiB of text", MAX_ECHO_BYTES >> 20);
         drops_space =
             i == 0 && token == tokenizer_bos(vocabulary) && tokenizer_adds_space(vocabulary);
     }
     return !out->failed || error_no_memory(tokens->error);
-}
-
-static bool reply_with_text(exchange *call, const buffer *text, brisk_error *error) {
-    buffer json = {0};
-    buffer_append_text(&json, "{\"text\":");
-    json_write_string(&json, text->data, text->length);
-    buffer_append_char(&json, '}');
-    return http_reply_json(call, &json, error);
 }
 
 bool extras_serve_detokenize(exchange *call, brisk_error *error) {
@@ -71,7 +65,8 @@ bool extras_serve_detokenize(exchange *call, brisk_error *error) {
     field tokens = field_member(&body, "tokens");
     buffer text = {0};
     bool replied = field_require(&tokens) && field_expect(&tokens, json_type_array) &&
-                   spell_text(&tokens, call->engine, &text) && reply_with_text(call, &text, error);
+                   spell_text(&tokens, call->engine, &text) &&
+                   llama_reply_with_text(call, "text", text.data, text.length, error);
     buffer_free(&text);
     return replied;
 }

@@ -71,24 +71,30 @@ static void spell_arguments(const char *compact, buffer *out) {
     }
 }
 
-static bool read_arguments(const field *arguments, buffer *out) {
-    const char *json = "{}";
-    if (field_is(arguments, json_type_object)) {
-        if (!(json = field_json(arguments)))
-            return false;
-        spell_arguments(json, out);
-    } else {
-        if (!field_string(*arguments, &json))
-            return false;
-        buffer_append_text(out, json);
-    }
-    return !out->failed || error_no_memory(arguments->error);
+// The chat will parse the text, and so hold values that the body's limits did not count.
+static bool count_values(history *self, const field *arguments, const char *text) {
+    return json_tally_add(&self->arguments, text, strlen(text), arguments->error) ||
+           field_fail(arguments, "takes the calls %s", arguments->error->message);
+}
+
+static bool read_arguments(history *self, const field *arguments, buffer *out) {
+    buffer compact = {0};
+    const char *text = "{}";
+    bool is_object = field_is(arguments, json_type_object);
+    bool valid = is_object ? field_json(arguments, &compact)
+                           : field_string(*arguments, &text) && count_values(self, arguments, text);
+    if (valid && is_object)
+        spell_arguments(compact.data, out);
+    else if (valid)
+        buffer_append_text(out, text);
+    buffer_free(&compact);
+    return valid && (!out->failed || error_no_memory(arguments->error));
 }
 
 bool history_add_call(history *self, const field *id, const char *name, const field *arguments) {
     const char *id_text = "";
     buffer json = {0};
-    bool added = read_arguments(arguments, &json) && field_string(*id, &id_text) &&
+    bool added = read_arguments(self, arguments, &json) && field_string(*id, &id_text) &&
                  history_speak(self, "assistant", id->error) &&
                  brisk_chat_add_tool_call(self->chat, id_text, name, json.data, id->error);
     buffer_free(&json);

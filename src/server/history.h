@@ -9,7 +9,8 @@ typedef struct history {
     image_fetcher fetcher;
     const char *role; // of the last message; NULL before the first
     bool after_text;
-    buffer reasoning; // of the last message
+    buffer reasoning;     // of the last message
+    json_tally arguments; // of all the calls
 } history;
 
 // The role must outlive the history.

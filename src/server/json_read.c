@@ -1,56 +1,79 @@
-// Parsing bodies with json-c, and checking their fields.
+// Parsing bodies, and checking their fields.
 #include "server/json_read.h"
 
-#include <json-c/json_tokener.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 
 #include "base/encoding.h"
+#include "base/json_parse.h"
+#include "server/json_write.h"
 
-enum { MAX_DEPTH = 64, MAX_VALUES = 1 << 20 };
+// ---- Bodies ----
+
+bool json_tally_add(json_tally *tally, const char *text, size_t length, brisk_error *error) {
+    bool in_string = false;
+    for (size_t i = 0; i < length; i++) {
+        if (in_string) {
+            in_string = text[i] != '"';
+            i += text[i] == '\\';
+        } else {
+            in_string = text[i] == '"';
+            tally->values += text[i] == ',' || text[i] == '[' || text[i] == '{';
+            tally->objects += text[i] == '{';
+        }
+    }
+    if (tally->objects > MAX_JSON_OBJECTS)
+        return error_field(error, "", "over the limit of %d JSON objects", MAX_JSON_OBJECTS);
+    return tally->values <= MAX_JSON_VALUES ||
+           error_field(error, "", "over the limit of %d JSON values", MAX_JSON_VALUES);
+}
 
 static bool prepare_text(buffer *body, brisk_error *error) {
     if (body->failed)
         return error_no_memory(error);
     if (body->length == 0)
         return error_field(error, "", "the request has no body; send a JSON object");
-    if (!encoding_to_utf8(body, error) || !encoding_check_utf8(body, error))
-        return error_prefix(error, "the request body");
-    // A value of two bytes can take hundreds in memory. Counting inside strings too overestimates.
-    size_t values = 0;
-    for (size_t i = 0; i < body->length; i++)
-        values += body->data[i] == ',' || body->data[i] == '{' || body->data[i] == '[';
-    return values <= MAX_VALUES ||
-           error_field(error, "", "the body has over %d commas and opening brackets", MAX_VALUES);
+    return (encoding_to_utf8(body, error) && encoding_check_utf8(body, error) &&
+            json_tally_add(&(json_tally){0}, body->data, body->length, error)) ||
+           error_prefix(error, "the request body");
 }
 
 json_object *json_parse_body(buffer *body, brisk_error *error) {
     if (!prepare_text(body, error))
         return NULL;
-    json_tokener *parser = json_tokener_new_ex(MAX_DEPTH);
-    if (!parser) {
-        error_no_memory(error);
-        return NULL;
-    }
-    // The terminator tells the parser that nothing more will come.
-    json_object *root = json_tokener_parse_ex(parser, body->data, (int)body->length + 1);
-    enum json_tokener_error cause = json_tokener_get_error(parser);
-    size_t end = MIN(json_tokener_get_parse_end(parser), body->length);
-    json_tokener_free(parser);
-
-    if (cause != json_tokener_success)
-        error_field(error, "", "the body is not valid JSON: %s at byte %zu",
-                    json_tokener_error_desc(cause), end);
-    else if (end + strspn(body->data + end, " \t\r\n") < body->length)
-        error_field(error, "", "the body is not valid JSON: more text follows byte %zu", end);
-    else if (!json_object_is_type(root, json_type_object))
-        error_field(error, "", "the body must be a JSON object");
-    else
+    json_rules rules = {.max_depth = MAX_JSON_DEPTH, .lenient = true};
+    json_object *root;
+    brisk_error problem;
+    if (!json_parse(body->data, body->length, rules, &root, &problem)) {
+        if (problem.status == BRISK_OUT_OF_MEMORY)
+            error_no_memory(error);
+        else
+            error_field(error, "", "the body is not valid JSON: %s", problem.message);
+    } else if (json_object_is_type(root, json_type_object)) {
         return root;
+    } else {
+        error_field(error, "", "the body must be a JSON object");
+    }
     json_object_put(root);
     return NULL;
 }
+
+bool json_put(json_object *object, const char *key, json_object *value) {
+    if (value && json_object_object_add(object, key, value) == 0)
+        return true;
+    json_object_put(value);
+    return false;
+}
+
+bool json_append(json_object *array, json_object *value) {
+    if (value && json_object_array_add(array, value) == 0)
+        return true;
+    json_object_put(value);
+    return false;
+}
+
+// ---- Fields ----
 
 field field_member(const field *object, const char *key) {
     field member = {.error = object->error, .parent = object, .key = key};
@@ -80,11 +103,9 @@ bool field_equals(const field *at, const char *text) {
     return field_is(at, json_type_string) && strcmp(json_object_get_string(at->value), text) == 0;
 }
 
-const char *field_json(const field *at) {
-    const char *text = json_object_to_json_string_ext(at->value, JSON_C_TO_STRING_NOSLASHESCAPE);
-    if (!text)
-        error_no_memory(at->error);
-    return text;
+bool field_json(const field *at, buffer *out) {
+    json_write_value(out, at->value);
+    return !out->failed || error_no_memory(at->error);
 }
 
 // Appends to out.

@@ -6,8 +6,23 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
+// A value takes some 60 bytes in memory, and an object 800, however short its text.
+enum { MAX_JSON_DEPTH = 64, MAX_JSON_VALUES = 1 << 20, MAX_JSON_OBJECTS = 1 << 17 };
+
+typedef struct json_tally {
+    size_t values; // inside arrays and objects, where an empty one has one
+    size_t objects;
+} json_tally;
+
+// Counts what parsing the text would make, and fails if that takes the tally past the limits.
+bool json_tally_add(json_tally *tally, const char *text, size_t length, brisk_error *error);
+
 // Returns an object, which the caller releases with json_object_put.
 json_object *json_parse_body(buffer *body, brisk_error *error);
+
+// These take over the value, and fail if it is NULL, as it is when there was no memory to make it.
+bool json_put(json_object *object, const char *key, json_object *value);
+bool json_append(json_object *array, json_object *value);
 
 // A value and its place in the request. It borrows its parent, so its path is only spelled out for
 // an error. The root needs just value and error.
@@ -27,8 +42,8 @@ size_t field_count(const field *array);
 size_t field_length(const field *string);
 bool field_is(const field *at, json_type type);
 bool field_equals(const field *at, const char *text);
-// The value as JSON text, which the value owns; NULL after an error.
-const char *field_json(const field *at);
+// Appends the value as JSON text.
+bool field_json(const field *at, buffer *out);
 
 // These return false. The message follows the field's path.
 bool field_fail(const field *at, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -1,10 +1,8 @@
-// JSON string escaping.
 #include "server/json_write.h"
 
+#include <inttypes.h>
 #include <json-c/json_object_iterator.h>
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 #include "base/utf8.h"
 
@@ -15,12 +13,12 @@ static bool needs_escape(int32_t code) {
 }
 
 static void write_escape(buffer *out, int32_t code) {
+    static const char letters[] = {['\b'] = 'b', ['\t'] = 't', ['\n'] = 'n', ['\f'] = 'f',
+                                   ['\r'] = 'r', ['"'] = '"',  ['\\'] = '\\'};
     if (code < 0)
         buffer_append_text(out, UTF8_REPLACEMENT);
-    else if (code == '\n')
-        buffer_append_text(out, "\\n");
-    else if (code == '"' || code == '\\')
-        buffer_append(out, (char[]){'\\', (char)code}, 2);
+    else if ((size_t)code < sizeof letters && letters[code])
+        buffer_append(out, (char[]){'\\', letters[code]}, 2);
     else
         buffer_printf(out, "\\u%04x", (unsigned)code);
 }
@@ -53,13 +51,18 @@ void json_write_text(buffer *out, const char *text) {
         buffer_append_text(out, "null");
 }
 
-// With no more digits than it takes to read back the same, in the usual case.
-static void write_double(buffer *out, double number) {
-    char text[32];
-    snprintf(text, sizeof text, "%.15g", number);
-    if (strtod(text, NULL) != number)
-        snprintf(text, sizeof text, "%.17g", number);
-    buffer_append_text(out, isfinite(number) ? text : "null");
+// json-c's own writer is not used, since it passes over a failed allocation.
+static void write_number(buffer *out, json_object *number) {
+    const char *source = json_object_get_userdata(number);
+    double value = json_object_get_double(number);
+    if (json_object_is_type(number, json_type_int) && value < 0)
+        buffer_printf(out, "%" PRId64, json_object_get_int64(number));
+    else if (json_object_is_type(number, json_type_int))
+        buffer_printf(out, "%" PRIu64, json_object_get_uint64(number));
+    else if (source)
+        buffer_append_text(out, source);
+    else
+        buffer_printf(out, isfinite(value) ? "%.17g" : "null", value);
 }
 
 static void write_members(buffer *out, json_object *object) {
@@ -93,12 +96,10 @@ void json_write_value(buffer *out, json_object *value) {
     } else if (type == json_type_string) {
         json_write_string(out, json_object_get_string(value),
                           (size_t)json_object_get_string_len(value));
-    } else if (type == json_type_double) {
-        write_double(out, json_object_get_double(value));
+    } else if (type == json_type_int || type == json_type_double) {
+        write_number(out, value);
     } else {
-        const char *text = json_object_to_json_string(value);
-        out->failed |= !text;
-        buffer_append_text(out, text ? text : "");
+        buffer_append_text(out, value ? json_bool_text(json_object_get_boolean(value)) : "null");
     }
 }
 

@@ -11,7 +11,7 @@ void json_write_string(buffer *out, const char *text, size_t length);
 void json_write_escaped(buffer *out, const char *text, size_t length);
 // A terminated string, or null for NULL.
 void json_write_text(buffer *out, const char *text);
-// On one line, and as strict JSON, which the text that json-c parsed need not have been.
+// On one line, and as strict JSON: NaN and Infinity are null. Numbers keep the text that they had.
 void json_write_value(buffer *out, json_object *value);
 // An array of numbers.
 void json_write_bytes(buffer *out, const char *bytes, size_t length);

@@ -28,10 +28,9 @@ static void write_prompt(const reply *answer, const choice *part, buffer *out) {
     field prompts = field_member(&body, "prompt");
     field prompt = prompts_find(&prompts, part);
     buffer text = {0};
-    prompt_spell(&prompt, answer->call->engine, &text);
+    out->failed |= !prompt_spell(&prompt, answer->call->engine, &text);
     buffer_append_text(out, ",\"prompt\":");
     json_write_string(out, text.data, text.length);
-    out->failed |= text.failed;
     buffer_free(&text);
 }
 
@@ -55,9 +54,6 @@ static void write_overflow(const reply *answer, const choice *part, const brisk_
 }
 
 static void write_result(const reply *answer, size_t index, buffer *out) {
-    out->failed |= out->length > MAX_ECHO_BYTES;
-    if (out->failed)
-        return;
     const choice *part = &answer->choices[index];
     brisk_usage usage = *reply_prompt_usage(answer, part);
     usage.generated_tokens = part->generated_tokens;
@@ -118,12 +114,23 @@ static bool read_probabilities(const field *body, brisk_request *request) {
            field_fail(&sampled_field, "is not supported: probabilities are the model's own");
 }
 
+// Each result repeats the settings too, with every bias.
+static bool check_echo(const field *prompts, const reply *answer) {
+    buffer settings = {0};
+    llama_write_settings(answer->call->engine, &answer->chosen.request, &settings);
+    bool fits = settings.failed ? error_no_memory(prompts->error)
+                                : prompts_check_echo(prompts, answer, settings.length);
+    buffer_free(&settings);
+    return fits;
+}
+
 static bool submit(const field *body, reply *answer) {
     field prompts = field_member(body, "prompt");
     if (!field_bool(field_member(body, "return_tokens"), &answer->lists_tokens))
         return false;
     answer->lists_tokens |= answer->streamed;
-    return read_probabilities(body, &answer->chosen.request) && prompts_submit(&prompts, answer);
+    return read_probabilities(body, &answer->chosen.request) && prompts_submit(&prompts, answer) &&
+           check_echo(&prompts, answer);
 }
 
 bool llama_serve_completion(exchange *call, brisk_error *error) {

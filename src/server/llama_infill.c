@@ -6,8 +6,6 @@
 #include "server/llama.h"
 #include "server/prompts.h"
 
-enum { MAX_TOKENS = 1 << 20 }; // as many as /completion can be sent
-
 typedef enum marker { PREFIX, SUFFIX, MIDDLE, REPOSITORY, FILE_START, MARKER_COUNT } marker;
 
 // Files from before the fim_ keys have the second. The spellings are Qwen's, StarCoder's,
@@ -43,30 +41,35 @@ static int32_t token_of_key(const model *loaded, const char *name) {
     return found && id >= 0 && id < tokenizer_size(loaded->vocabulary) ? (int32_t)id : -1;
 }
 
-static int32_t token_of_spelling(const tokenizer *vocabulary, const char *spelling) {
+// Leaves *out alone unless the spelling is a control token's.
+static bool find_spelling(const infill *self, const char *spelling, int32_t *out) {
+    const tokenizer *vocabulary = self->loaded->vocabulary;
     token_list tokens = {0};
-    bool found = tokenizer_encode(vocabulary, spelling, strlen(spelling),
-                                  BRISK_TOKENIZE_PARSE_CONTROL, &tokens, NULL) &&
-                 tokens.count == 1 && tokenizer_is_control(vocabulary, tokens.ids[0]);
-    int32_t token = found ? tokens.ids[0] : -1;
+    bool encoded = tokenizer_encode(vocabulary, spelling, strlen(spelling),
+                                    BRISK_TOKENIZE_PARSE_CONTROL, &tokens, self->error);
+    if (encoded && tokens.count == 1 && tokenizer_is_control(vocabulary, tokens.ids[0]))
+        *out = tokens.ids[0];
     free(tokens.ids);
-    return token;
+    return encoded;
 }
 
-static int32_t find_marker(const model *loaded, marker wanted) {
+static bool find_marker(infill *self, marker wanted) {
     const char *const *keys = marker_names[wanted].keys;
     const char *const *spellings = marker_names[wanted].spellings;
     int32_t token = -1;
     for (size_t i = 0; token < 0 && i < COUNT_OF(marker_names->keys) && keys[i]; i++)
-        token = token_of_key(loaded, keys[i]);
+        token = token_of_key(self->loaded, keys[i]);
     for (size_t i = 0; token < 0 && i < COUNT_OF(marker_names->spellings) && spellings[i]; i++)
-        token = token_of_spelling(loaded->vocabulary, spellings[i]);
-    return token;
+        if (!find_spelling(self, spellings[i], &token))
+            return false;
+    self->markers[wanted] = token;
+    return true;
 }
 
 static bool find_markers(infill *self) {
     for (marker each = 0; each < MARKER_COUNT; each++)
-        self->markers[each] = find_marker(self->loaded, each);
+        if (!find_marker(self, each))
+            return false;
     return (self->markers[PREFIX] >= 0 && self->markers[SUFFIX] >= 0 &&
             self->markers[MIDDLE] >= 0) ||
            error_set(self->error, BRISK_BAD_MODEL,
@@ -77,13 +80,9 @@ static bool find_markers(infill *self) {
 // ---- Building the prompt ----
 
 static bool add_token(infill *self, int32_t token) {
-    if (json_object_array_length(self->ids) == MAX_TOKENS)
-        return error_field(self->error, "", "the texts come to over %d tokens", MAX_TOKENS);
-    json_object *id = json_object_new_int(token);
-    if (id && json_object_array_add(self->ids, id) == 0)
-        return true;
-    json_object_put(id);
-    return error_no_memory(self->error);
+    if (json_object_array_length(self->ids) == MAX_JSON_VALUES) // as for a body's own array
+        return error_field(self->error, "", "the texts come to over %d tokens", MAX_JSON_VALUES);
+    return json_append(self->ids, json_object_new_int(token)) || error_no_memory(self->error);
 }
 
 static bool is_marker(const infill *self, int32_t token) {

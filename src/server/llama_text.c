@@ -7,8 +7,10 @@
 #include "server/openai_messages.h"
 #include "server/prompts.h"
 
-static bool reply_with_text(exchange *call, const char *key, const char *text, size_t length,
-                            brisk_error *error) {
+enum { MAX_PIECES = 1 << 21 }; // each is some 25 bytes of the reply
+
+bool llama_reply_with_text(exchange *call, const char *key, const char *text, size_t length,
+                           brisk_error *error) {
     buffer json = {0};
     buffer_printf(&json, "{\"%s\":", key);
     json_write_string(&json, text, length);
@@ -29,6 +31,9 @@ static void write_piece(const brisk_engine *engine, int32_t token, buffer *out) 
 
 static bool reply_with_tokens(exchange *call, const token_ids *tokens, bool with_pieces,
                               brisk_error *error) {
+    if (with_pieces && tokens->count > MAX_PIECES)
+        return error_field(error, "with_pieces", "'with_pieces' is for at most %d tokens, not %zu",
+                           MAX_PIECES, tokens->count);
     buffer json = {0};
     buffer_append_text(&json, "{\"tokens\":[");
     for (size_t i = 0; i < tokens->count; i++) {
@@ -79,9 +84,8 @@ bool llama_serve_detokenize(exchange *call, brisk_error *error) {
     if (!check_ids(&tokens, call->engine))
         return false;
     buffer text = {0};
-    prompt_spell(&tokens, call->engine, &text);
-    bool replied = text.failed ? error_no_memory(error)
-                               : reply_with_text(call, "content", text.data, text.length, error);
+    bool replied = prompt_spell(&tokens, call->engine, &text) &&
+                   llama_reply_with_text(call, "content", text.data, text.length, error);
     buffer_free(&text);
     return replied;
 }
@@ -93,7 +97,7 @@ bool llama_serve_apply_template(exchange *call, brisk_error *error) {
     char *text = conversation_init(&chat, error) && openai_read_chat(call, &body, &chat)
                      ? conversation_render(&chat, call->engine, &length, error)
                      : NULL;
-    bool replied = text && reply_with_text(call, "prompt", text, length, error);
+    bool replied = text && llama_reply_with_text(call, "prompt", text, length, error);
     brisk_free(text);
     conversation_free(&chat);
     return replied;

@@ -99,16 +99,13 @@ static void write_end(const reply *answer, buffer *out) {
 
 // ---- The request ----
 
-static bool echo_prompts(const field *echo, const field *prompts, reply *answer) {
-    size_t bytes = 0;
-    for (size_t i = 0; i < answer->choice_count; i++) {
+static bool echo_prompts(const field *prompts, reply *answer) {
+    bool echoed = prompts_check_echo(prompts, answer, 0);
+    for (size_t i = 0; echoed && i < answer->choice_count; i++) {
         field prompt = prompts_find(prompts, &answer->choices[i]);
-        prompt_spell(&prompt, answer->call->engine, &answer->choices[i].text);
-        bytes += answer->choices[i].text.length;
-        if (bytes > MAX_ECHO_BYTES)
-            return field_fail(echo, "would repeat over %d MiB", MAX_ECHO_BYTES >> 20);
+        echoed = prompt_spell(&prompt, answer->call->engine, &answer->choices[i].text);
     }
-    return true;
+    return echoed;
 }
 
 // A count of alternatives. Some clients send chat's boolean here.
@@ -132,7 +129,7 @@ static bool submit(const field *body, reply *answer) {
         return field_fail(&echo_field, "cannot go with 'logprobs': prompt tokens are not scored");
     field prompts = field_member(body, "prompt");
     return openai_read_stream_options(body, answer) && prompts_submit(&prompts, answer) &&
-           (!echo || echo_prompts(&echo_field, &prompts, answer));
+           (!echo || echo_prompts(&prompts, answer));
 }
 
 bool openai_serve_completions(exchange *call, brisk_error *error) {

@@ -1,13 +1,15 @@
 // The loop that waits on the engine and on the client's socket at once.
 #include "server/reply.h"
 
-#include <openssl/rand.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/net.h"
+#include "base/random.h"
 #include "server/report.h"
 
 enum {
@@ -18,6 +20,8 @@ enum {
     MIN_GATHER_MS = 2,
     MAX_GATHER_MS = 8,
     STREAMS_PER_GATHER_MS = 8,
+    MAX_HELD_BYTES = 256 << 20,
+    SCORE_BYTES = 96, // about what a token and its log-probability come to in JSON
 };
 
 typedef struct running_prompt {
@@ -38,10 +42,8 @@ static reply *reply_new(exchange *call, const dialect *format, brisk_error *erro
         free(answer);
         return NULL;
     }
-    unsigned char random[sizeof answer->id - 1] = {0};
-    RAND_bytes(random, sizeof random);
-    for (size_t i = 0; i < sizeof random; i++)
-        answer->id[i] = "0123456789abcdef"[random[i] & 15];
+    snprintf(answer->id, sizeof answer->id, "%016" PRIx64 "%08" PRIx32, random_seed(),
+             (uint32_t)random_seed());
     return answer;
 }
 
@@ -113,7 +115,7 @@ const brisk_usage *reply_prompt_usage(const reply *answer, const choice *part) {
 static void fail(reply *answer, const brisk_error *cause) {
     answer->failed = true;
     answer->failure = *cause;
-    if (cause->status != BRISK_CANCELLED)
+    if (cause->status != BRISK_CANCELLED && cause->status != BRISK_INVALID_ARGUMENT)
         log_error("a request failed: %s", cause->message);
 }
 
@@ -132,14 +134,27 @@ static int gather_ms(const reply *answer) {
     return MIN(MAX(share, MIN_GATHER_MS), MAX_GATHER_MS);
 }
 
+// A stream keeps nothing that it has sent but a conversation's text.
+static bool can_hold(reply *answer, const brisk_event *event, brisk_error *error) {
+    if (!answer->streamed || answer->form)
+        answer->held_bytes += MAX(event->text_length, 1);
+    if (!answer->streamed && answer->chosen.request.logprobs)
+        answer->held_bytes += (1 + (size_t)event->top_count) * SCORE_BYTES;
+    return answer->held_bytes <= MAX_HELD_BYTES ||
+           error_field(error, "max_tokens",
+                       "the reply has grown past the limit of %d MiB; lower 'max_tokens' or 'n'%s",
+                       MAX_HELD_BYTES >> 20, answer->streamed ? "" : ", or use 'stream'");
+}
+
 static void take_output(reply *answer, size_t index, const brisk_event *event, buffer *out) {
     choice *part = &answer->choices[index];
     bool added = choice_add(part, event, answer->chosen.request.logprobs || answer->lists_tokens);
     answer->is_fast = event->kind == BRISK_EVENT_TOKEN && part->generated_tokens > 1 &&
                       event->time - part->last_token_at < gather_ms(answer) / 1e3;
     report_output(answer, part, event);
-    if (!added) {
-        fail(answer, &(brisk_error){.status = BRISK_OUT_OF_MEMORY, .message = "out of memory"});
+    brisk_error failure;
+    if (!(added ? can_hold(answer, event, &failure) : error_no_memory(&failure))) {
+        fail(answer, &failure);
         return;
     }
     if (event->kind == BRISK_EVENT_FINISH)

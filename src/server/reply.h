@@ -54,6 +54,7 @@ struct reply {
     size_t choices_done;
     size_t last_choice; // the last to finish
     size_t tokens_seen;
+    size_t held_bytes; // in the choices, as JSON
     wake_call wake;
     _Atomic(wake_mode) waking;
     bool is_fast;    // the last token of the last round came hard on the one before

@@ -1,13 +1,13 @@
 #include "server/response_format.h"
 
-#include <json-c/json_tokener.h>
+#include "base/json_parse.h"
 
 json_object *response_format_schema(const field *schema) {
     if (field_is(schema, json_type_boolean) || field_is(schema, json_type_object))
         return json_object_get(schema->value);
     if (!field_expect(schema, json_type_object))
         return NULL;
-    json_object *any_object = json_tokener_parse("{\"type\": \"object\"}");
+    json_object *any_object = json_parse_constant("{\"type\": \"object\"}");
     if (!any_object)
         error_no_memory(schema->error);
     return any_object;

@@ -72,9 +72,7 @@ static bool read_custom_call(history *self, const field *item) {
         return false;
     field arguments = {.value = json_object_new_object(), .error = item->error};
     bool wrapped =
-        arguments.value && json_object_object_add(arguments.value, "input", input.value) == 0;
-    if (wrapped)
-        json_object_get(input.value);
+        arguments.value && json_put(arguments.value, "input", json_object_get(input.value));
     bool added = wrapped ? add_call(self, item, &arguments) : error_no_memory(item->error);
     json_object_put(arguments.value);
     return added;

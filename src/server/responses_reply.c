@@ -31,9 +31,11 @@ void responses_write_content(const reply_part *part, response_stage stage, buffe
 
 // It is empty for a broken call, so that the client cannot run half of a patch or a script.
 void responses_write_custom_input(const reply_part *call, buffer *out) {
-    field arguments = {.value = call_arguments_parse(call)};
+    field arguments = {.value = call_arguments_parse(call, out)};
     field input = field_member(&arguments, "input");
-    json_write_string(out, json_object_get_string(input.value), field_length(&input));
+    bool is_text = field_is(&input, json_type_string);
+    json_write_string(out, is_text ? json_object_get_string(input.value) : "",
+                      field_length(&input));
     json_object_put(arguments.value);
 }
 
@@ -114,15 +116,18 @@ static void write_settings(const reply *answer, buffer *out) {
 }
 
 // Parts are found in text, so this counts the tokens that the text would be.
-static int32_t reasoning_tokens(const reply *answer) {
+static int32_t reasoning_tokens(const reply *answer, buffer *written) {
     const reply_parts *parts = &answer->choices->parts;
     size_t total = 0;
     for (size_t i = 0; i < parts->count; i++) {
-        const reply_part *part = &parts->items[i];
-        size_t count = 0;
-        if (part->kind == PART_REASONING)
-            brisk_free(brisk_tokenize(answer->call->engine, part->text.data, part->text.length, 0,
-                                      &count, NULL));
+        const buffer *text = &parts->items[i].text;
+        if (parts->items[i].kind != PART_REASONING)
+            continue;
+        size_t count;
+        brisk_error error = {0};
+        brisk_free(
+            brisk_tokenize(answer->call->engine, text->data, text->length, 0, &count, &error));
+        written->failed |= error.status == BRISK_OUT_OF_MEMORY;
         total += count;
     }
     return (int32_t)MIN(total, (size_t)answer->usage.generated_tokens);
@@ -136,7 +141,7 @@ static void write_usage(const reply *answer, buffer *out) {
                   "\"output_tokens_details\":{\"reasoning_tokens\":%d}}",
                   usage->prompt_tokens, usage->generated_tokens,
                   usage->prompt_tokens + usage->generated_tokens, usage->cached_tokens,
-                  reasoning_tokens(answer));
+                  reasoning_tokens(answer, out));
     reply_write_costs(usage, 1, out);
 }
 

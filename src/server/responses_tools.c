@@ -1,7 +1,6 @@
 // A Responses request's tools. Templates know only functions with plain names, so a custom tool
 // becomes a function of one string, and a namespace goes before its tools' names.
-#include <json-c/json_tokener.h>
-
+#include "base/json_parse.h"
 #include "server/responses.h"
 
 #define NAME_JOINT "__"
@@ -85,7 +84,7 @@ static bool describe_custom(conversation *self, const field *tool, const char *n
 static bool add_custom(conversation *self, const field *tool, tool_fields fields) {
     buffer text = {0};
     fields.description.value = NULL;
-    fields.parameters.value = json_tokener_parse(CUSTOM_PARAMETERS);
+    fields.parameters.value = json_parse_constant(CUSTOM_PARAMETERS);
     bool added = (fields.parameters.value || error_no_memory(tool->error)) &&
                  describe_custom(self, tool, json_object_get_string(fields.name.value), &text) &&
                  replace_text(&fields.description, &text) && conversation_add_tool(self, &fields);

@@ -1,14 +1,11 @@
 // From JSON fields to a brisk_request.
 #include "server/sampling.h"
 
-#include <json-c/json_object_iterator.h>
 #include <math.h>
-#include <stdio.h>
 
+#include "engine/request.h"
 #include "server/presets.h"
 #include "server/served_models.h"
-
-enum { MAX_CHOICES = 128 };
 
 // Other servers' fields that would change the output. Clients send many of them unasked, set to the
 // value that turns them off, and that much brisk can honour.
@@ -25,10 +22,12 @@ static const struct {
 };
 
 static bool is_off(const field *at, const char *off) {
-    if (field_is(at, json_type_double) && (*off == '0' || *off == '1'))
-        return json_object_get_double(at->value) == *off - '0';
-    const char *text = field_json(at);
-    return text && strcmp(text, off) == 0;
+    if (strcmp(off, "[]") == 0)
+        return field_is(at, json_type_array) && field_count(at) == 0;
+    if (strcmp(off, "false") == 0)
+        return field_is(at, json_type_boolean) && !json_object_get_boolean(at->value);
+    return (field_is(at, json_type_int) || field_is(at, json_type_double)) &&
+           json_object_get_double(at->value) == *off - '0';
 }
 
 static bool refuse_unsupported(const field *body) {
@@ -57,9 +56,10 @@ static bool read_structure(const field *body, sampling *out) {
         request->grammar = NULL;
     if (!out->format.schema)
         return true;
-    request->json_schema = field_json(&(field){out->format.schema, body->error});
-    return request->json_schema &&
-           (!request->grammar || field_fail(&rules, "cannot go with a request for JSON"));
+    if (!field_json(&(field){out->format.schema, body->error}, &out->schema_text))
+        return false;
+    request->json_schema = out->schema_text.data;
+    return !request->grammar || field_fail(&rules, "cannot go with a request for JSON");
 }
 
 static bool add_stop(field at, sampling *out) {
@@ -71,14 +71,13 @@ static bool add_stop(field at, sampling *out) {
     return true;
 }
 
-static bool read_stop(field stop, sampling *out) {
-    out->request.stop = out->stop;
-    if (!field_is(&stop, json_type_array))
-        return add_stop(stop, out);
-    if (field_count(&stop) > MAX_STOP_STRINGS)
+bool sampling_add_stops(field stop, sampling *out) {
+    bool is_list = field_is(&stop, json_type_array);
+    size_t count = is_list ? field_count(&stop) : stop.value != NULL;
+    if (out->request.stop_count + count > MAX_STOP_STRINGS)
         return field_fail(&stop, "takes at most %d strings", MAX_STOP_STRINGS);
-    for (size_t i = 0; i < field_count(&stop); i++)
-        if (!add_stop(field_item(&stop, i), out))
+    for (size_t i = 0; i < count; i++)
+        if (!add_stop(is_list ? field_item(&stop, i) : stop, out))
             return false;
     return true;
 }
@@ -100,8 +99,8 @@ static bool read_lengths(const field *body, brisk_request *out) {
            field_int(field_member(body, "max_tokens"), -1, INT32_MAX, &out->max_tokens) &&
            field_int(field_member(body, "max_completion_tokens"), -1, INT32_MAX,
                      &out->max_tokens) &&
-           field_int(field_member(body, "n"), 1, MAX_CHOICES, &out->choices) &&
-           field_int(field_member(body, "n_cmpl"), 1, MAX_CHOICES, &out->choices) &&
+           field_int(field_member(body, "n"), 1, REQUEST_MAX_CHOICES, &out->choices) &&
+           field_int(field_member(body, "n_cmpl"), 1, REQUEST_MAX_CHOICES, &out->choices) &&
            field_bool(field_member(body, "ignore_eos"), &out->ignore_eos);
 }
 
@@ -161,60 +160,17 @@ static bool read_speculation(const field *body, brisk_request *out) {
                      &out->max_draft_tokens);
 }
 
-// Gives the bias to each of the text's tokens, in a map by id.
-static bool spread_bias(const char *text, json_object *bias, const brisk_engine *engine,
-                        field *by_id) {
-    size_t count;
-    int32_t *tokens = brisk_tokenize(engine, text, strlen(text), BRISK_TOKENIZE_PARSE_CONTROL,
-                                     &count, by_id->error);
-    bool added = tokens != NULL;
-    for (size_t i = 0; added && i < count; i++) {
-        char id[16];
-        snprintf(id, sizeof id, "%d", tokens[i]);
-        added =
-            json_object_object_add(by_id->value, id, bias) == 0 || error_no_memory(by_id->error);
-        if (added)
-            json_object_get(bias);
-    }
-    brisk_free(tokens);
-    return added;
-}
-
-// Every key is a text, even one that spells a number.
-static bool read_text_biases(const field *by_text, const brisk_engine *engine, bias_list *out) {
-    field by_id = *by_text;
-    by_id.value = json_object_new_object();
-    bool valid = by_id.value || error_no_memory(by_id.error);
-    struct json_object_iterator end = json_object_iter_end(by_text->value);
-    for (struct json_object_iterator at = json_object_iter_begin(by_text->value);
-         valid && !json_object_iter_equal(&at, &end); json_object_iter_next(&at))
-        valid = spread_bias(json_object_iter_peek_name(&at), json_object_iter_peek_value(&at),
-                            engine, &by_id);
-    valid = valid && biases_read(by_id, engine, out);
-    json_object_put(by_id.value);
-    return valid;
-}
-
-static bool read_biases(const field *body, const brisk_engine *engine, bias_list *out) {
-    field biases = field_member(body, "logit_bias");
-    field type = field_member(body, "logit_bias_type");
-    bool by_text = field_equals(&type, "tokens");
-    if (type.value && !by_text && !field_equals(&type, "input_ids"))
-        return field_fail(&type, "must be \"input_ids\" or \"tokens\"");
-    return by_text && field_is(&biases, json_type_object) ? read_text_biases(&biases, engine, out)
-                                                          : biases_read(biases, engine, out);
-}
-
 bool sampling_read(const field *body, const brisk_engine *engine, sampling *out) {
     *out = (sampling){0};
     brisk_request *request = &out->request;
     presets_init_request(engine, request);
+    request->stop = out->stop;
     request->adapter = served_adapter(engine, body->value);
     bool valid = refuse_unsupported(body) && read_lengths(body, request) &&
                  read_samplers(body, request) && read_sliding(body, engine, request) &&
                  read_caching(body, request) && read_speculation(body, request) &&
-                 read_structure(body, out) && read_stop(field_member(body, "stop"), out) &&
-                 read_biases(body, engine, &out->biases);
+                 read_structure(body, out) && sampling_add_stops(field_member(body, "stop"), out) &&
+                 biases_read(body, engine, &out->biases);
     request->bias_tokens = out->biases.tokens;
     request->bias_values = out->biases.values;
     request->bias_count = out->biases.count;
@@ -224,4 +180,5 @@ bool sampling_read(const field *body, const brisk_engine *engine, sampling *out)
 void sampling_free(sampling *chosen) {
     biases_free(&chosen->biases);
     json_object_put(chosen->format.schema);
+    buffer_free(&chosen->schema_text);
 }

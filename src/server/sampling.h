@@ -12,8 +12,11 @@ typedef struct sampling {
     const char *stop[MAX_STOP_STRINGS];
     bias_list biases;
     response_format format;
+    buffer schema_text;
 } sampling;
 
 // Starts from the model's defaults, and leaves the prompt unset. Free out even after a failure.
 bool sampling_read(const field *body, const brisk_engine *engine, sampling *out);
+// A string or an array of them.
+bool sampling_add_stops(field stop, sampling *out);
 void sampling_free(sampling *chosen);

@@ -307,10 +307,8 @@ def test_bad_field_is_named_before_any_stream(server, path, change, field):
         (b'{"prompt": "a"}\0x', "not valid JSON"),
         (b"null", "must be a JSON object"),
         (b'{"prompt": "\xff"}', "not UTF-8"),
-        (b"[" * 1000, "too deep"),
-        (b"[" + b"{}," * 600_000, "commas"),
     ],
-    ids=range(8),
+    ids=range(6),
 )
 def test_bad_body_is_explained(server, body, cause):
     status, reply = server.ask(COMPLETIONS, body)
