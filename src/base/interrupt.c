@@ -4,12 +4,14 @@
 #include <errno.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <stdatomic.h>
 
 static sem_t caught;
+static atomic_int last_signal;
 
 static void on_signal(int number) {
-    (void)number;
     int saved = errno;
+    atomic_store(&last_signal, number);
     sem_post(&caught);
     errno = saved;
 }
@@ -39,7 +41,8 @@ bool interrupt_take(void) {
     return any;
 }
 
-void interrupt_wait(void) {
+interrupt_kind interrupt_wait(void) {
     while (sem_wait(&caught) != 0 && errno == EINTR)
         continue;
+    return atomic_load(&last_signal) == SIGTERM ? INTERRUPT_TERMINATION : INTERRUPT_KEYBOARD;
 }

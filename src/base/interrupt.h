@@ -9,4 +9,7 @@ void interrupt_catch(bool termination_too);
 void interrupt_release(void);
 // Whether a signal came since the last call.
 bool interrupt_take(void);
-void interrupt_wait(void);
+
+typedef enum interrupt_kind { INTERRUPT_KEYBOARD, INTERRUPT_TERMINATION } interrupt_kind;
+
+interrupt_kind interrupt_wait(void);

@@ -1,6 +1,7 @@
 // Sockets and waiting on Linux.
 #include "base/net.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <netdb.h>
 #include <netinet/in.h>
@@ -16,6 +17,14 @@ typedef union socket_address {
     struct sockaddr_in v4;
     struct sockaddr_in6 v6;
 } socket_address;
+
+static bool is_loopback(const socket_address *address) {
+    if (address->any.sa_family == AF_INET)
+        return ntohl(address->v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+    const struct in6_addr *v6 = &address->v6.sin6_addr;
+    return IN6_IS_ADDR_LOOPBACK(v6) ||
+           (IN6_IS_ADDR_V4MAPPED(v6) && v6->s6_addr[12] == IN_LOOPBACKNET);
+}
 
 // Returns 0 or an errno value.
 static int listen_on(const struct addrinfo *found, bool alone, net_listener *out) {
@@ -38,6 +47,7 @@ static int listen_on(const struct addrinfo *found, bool alone, net_listener *out
         return cause;
     }
     out->port = ntohs(*port);
+    out->is_exposed |= !is_loopback(&address);
     out->sockets[out->count++] = descriptor;
     return 0;
 }
@@ -87,6 +97,15 @@ bool net_listen(const char *host, int port, net_listener *out, brisk_error *erro
 void net_close(int descriptor) {
     if (descriptor >= 0)
         close(descriptor);
+}
+
+void net_hang_up(int socket) {
+    shutdown(socket, SHUT_RDWR);
+}
+
+bool net_is_address(const char *text) {
+    struct in6_addr address;
+    return inet_pton(AF_INET, text, &address) == 1 || inet_pton(AF_INET6, text, &address) == 1;
 }
 
 size_t net_prepare_process(void) {

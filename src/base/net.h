@@ -10,11 +10,16 @@ typedef struct net_listener {
     int sockets[NET_MAX_SOCKETS];
     int count;
     int port;
+    bool is_exposed; // beyond loopback
 } net_listener;
 
 // Port 0 picks a free one. The caller closes the sockets.
 bool net_listen(const char *host, int port, net_listener *out, brisk_error *error);
 void net_close(int descriptor);
+// Ends a connection, and wakes any thread that waits on it. The socket stays open.
+void net_hang_up(int socket);
+// Whether the text is an IPv4 or IPv6 address, and not a name.
+bool net_is_address(const char *text);
 // Readies the process to serve: a write to a closed peer fails without a signal, and the limit on
 // descriptors is as high as it may be. Returns that limit.
 size_t net_prepare_process(void);

@@ -44,7 +44,10 @@ static bool check_usage(const command *chosen, const settings *given, brisk_erro
     if ((!given->model && !chosen->model_optional) || given->operand_count < chosen->min_operands)
         return error_field(error, "", "%s needs %s", chosen->name,
                            given->model ? chosen->operands : "a MODEL");
-    if (given->operand_count > chosen->max_operands)
+    bool has_extra = given->operand_count > chosen->max_operands;
+    if (has_extra && given->server.api_keys.count > 0) // it may be a key, so it is not quoted
+        return error_field(error, "", "unexpected argument; several keys need commas between them");
+    if (has_extra)
         return error_field(error, "", "unexpected argument '%s'",
                            given->operands[chosen->max_operands]);
     if (chosen->check && !chosen->check(given, error))

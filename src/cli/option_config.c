@@ -68,7 +68,8 @@ static bool read_member(option_parser *parser, const char *key, json_object *val
         return false;
     if (!value || (is_empty(value) && !entry->guards) || option_parser_has(parser, entry))
         return true;
-    if (entry->kind != TEXTS || !json_object_is_type(value, json_type_array))
+    bool takes_list = entry->kind == TEXTS || entry->kind == NAMES;
+    if (!takes_list || !json_object_is_type(value, json_type_array) || is_empty(value))
         return take_value(parser, entry, key, value, error);
     for (size_t i = 0; i < json_object_array_length(value); i++)
         if (!take_value(parser, entry, key, json_object_array_get_idx(value, i), error))

@@ -15,7 +15,8 @@ enum { REPLYING = OPTIONS_SERVER | OPTIONS_CHAT, CHATTING = REPLYING | OPTIONS_B
 #define INTO(member)                                                                               \
     .offset = offsetof(settings, member),                                                          \
     .kind = _Generic(((settings *)0)->member, bool: FLAG, const char *: TEXT, int32_t: INT32,      \
-                     int64_t: INT64, float: FLOAT, number_list: NUMBERS, text_list: TEXTS)
+                     int64_t: INT64, float: FLOAT, number_list: NUMBERS, text_list: TEXTS,         \
+                     name_list: NAMES)
 
 #define ENV(...) .variables = {__VA_ARGS__}
 
@@ -31,7 +32,6 @@ static const char loading[] = "brisk decides how to load the weights";
 static const char placing[] = "brisk places its own work, on one GPU at most; see -t and -ngl";
 static const char no_rope[] = "brisk takes RoPE's settings from the model's files alone";
 static const char no_sampler[] = "brisk has no such sampler";
-static const char no_tls[] = "brisk speaks plain HTTP; put a proxy in front of it";
 
 const option option_table[] = {
     {OPTIONS_GENERAL, {"-m", "--model", "-hf", "-hfr", "--hf-repo"}, "MODEL", "the model, in place of the operand",
@@ -40,11 +40,34 @@ const option option_table[] = {
     {OPTIONS_GENERAL, {"--hf-model-repo-id"}, "REPO", INTO(hub_repo), ENV("HF_MODEL_REPO_ID")},
 
     {OPTIONS_SERVER, {"--host"}, "HOST", "name or address to listen on [127.0.0.1]",
-     INTO(host), ENV(LLAMA_ARG "HOST")},
+     INTO(server.host), ENV(LLAMA_ARG "HOST")},
     {OPTIONS_SERVER, {"--port"}, "N", "port to listen on; 0 picks a free one [8080]",
-     INTO(port), .max = 65535, ENV(LLAMA_ARG "PORT")},
-    {OPTIONS_SERVER, {"--api-key"}, "KEY", "require this bearer key",
-     INTO(api_key), .guards = true, ENV("LLAMA_API_KEY", "API_KEY")},
+     INTO(server.port), .max = 65535, ENV(LLAMA_ARG "PORT")},
+    {OPTIONS_SERVER, {"--api-key"}, "KEY,...", "require one of these bearer keys",
+     INTO(server.api_keys), .guards = true, .is_secret = true, ENV("LLAMA_API_KEY", "API_KEY")},
+    {OPTIONS_SERVER, {"--api-key-file"}, "FILE", "or one of the keys in this file, one a line",
+     INTO(server.api_key_file), .guards = true, ENV(LLAMA_ARG "API_KEY_FILE")},
+    {OPTIONS_SERVER, {"--ssl-cert-file", "--ssl-certfile"}, "FILE", "serve HTTPS, with this PEM certificate",
+     INTO(server.certificate_file), ENV(LLAMA_ARG "SSL_CERT_FILE", "SSL_CERTFILE")},
+    {OPTIONS_SERVER, {"--ssl-key-file", "--ssl-keyfile"}, "FILE", "its private key [in the certificate's file]",
+     INTO(server.private_key_file), ENV(LLAMA_ARG "SSL_KEY_FILE", "SSL_KEYFILE")},
+    {OPTIONS_SERVER, {"--cors-origins", "--allowed-origins"}, "ORIGIN,...", "let web pages from there call the server [none]",
+     INTO(server.origins), ENV(LLAMA_ARG "CORS_ORIGINS")},
+    {OPTIONS_SERVER, {"--cors-credentials", "--allow-credentials"}, INTO(server.allows_credentials),
+     ENV(LLAMA_ARG "CORS_CREDENTIALS")},
+    {OPTIONS_SERVER, {"--no-cors-credentials"}, INTO(server.allows_credentials), .store = store_opposite},
+    {OPTIONS_SERVER, {"--allowed-hosts"}, "NAME,...", "answer to these names too, as behind a proxy",
+     INTO(server.hosts)},
+    {OPTIONS_SERVER, {"--max-queue"}, "N", "requests running or waiting; more get a 429 [1024]",
+     INTO(server.limits.queue), .min = 1, .max = 1 << 20},
+    {OPTIONS_SERVER, {"--max-connections"}, "N", "open connections; more get a 429 [4096]",
+     INTO(server.limits.connections), .min = 1, .max = 1 << 20},
+    {OPTIONS_SERVER, {"--max-body-memory"}, "SIZE", "for all large request bodies together [1G]",
+     INTO(server.limits.body_memory), .max = 0x1p60, .store = store_size},
+    {OPTIONS_SERVER, {"-to", "--timeout"}, "SECONDS", "cut off a client that is idle or stalled [600]",
+     INTO(server.limits.timeout), .min = 0.125, .max = INT32_MAX, ENV(LLAMA_ARG "TIMEOUT")},
+    {OPTIONS_SERVER, {"--drain-timeout"}, "SECONDS", "let requests finish after SIGTERM [30]",
+     INTO(drain_seconds), .max = 86400},
     {OPTIONS_SERVER, {"-a", "--alias", "--model-alias"}, "NAME", "the model's name in the API",
      INTO(engine.alias), ENV(LLAMA_ARG "ALIAS", "MODEL_ALIAS")},
     {OPTIONS_SERVER, {"--context-shift"}, NULL, "drop a chat's oldest turns when it outgrows the context",
@@ -135,7 +158,7 @@ const option option_table[] = {
     {OPTIONS_BENCH, {"--end-token-stopping"}, NULL, "let an end token cut a reply short",
      INTO(bench.end_token_stops)},
     {OPTIONS_BENCH, {"--url"}, "URL", "measure an OpenAI-compatible server instead", INTO(bench.url)},
-    {OPTIONS_BENCH, {"--api-key"}, "KEY", "the server's bearer key", INTO(bench.api_key)},
+    {OPTIONS_BENCH, {"--api-key"}, "KEY", "the server's bearer key", INTO(bench.api_key), .is_secret = true},
     {OPTIONS_BENCH, {"--disable-prompt-permutation"}, NULL, "let the server find prompts in its cache",
      INTO(bench.exact_prompts)},
     {OPTIONS_BENCH, {"-r", "--report"}, "FILE", "write a CSV report, with llm_bench's columns",
@@ -249,14 +272,16 @@ const option option_table[] = {
     {IGNORE("VALUE", placing, "-ot", "--override-tensor")},
     {IGNORE(NULL, placing, "--offload-kqv", "-nkvo", "--no-kv-offload", "--no-mmproj-offload"),
      ENV("OFFLOAD_KQV")},
-    {IGNORE(NULL, "brisk serves no web page", "--webui", "--no-webui", "--ui", "--no-ui", "--props"),
+    {IGNORE(NULL, "the chat page is always served", "--webui", "--no-webui", "--ui", "--no-ui"),
      ENV(LLAMA_ARG "UI", LLAMA_ARG "WEBUI", LLAMA_ARG "NO_WEBUI")},
-    {IGNORE("N", "an idle connection is closed after 10 minutes", "-to", "--timeout"), ENV(LLAMA_ARG "TIMEOUT")},
+    {IGNORE(NULL, "/props can be read, and never changed", "--props")},
+    {IGNORE("LIST", "an allowed origin may use any method and header", "--cors-methods", "--cors-headers",
+            "--allowed-methods", "--allowed-headers"), ENV(LLAMA_ARG "CORS_METHODS", LLAMA_ARG "CORS_HEADERS")},
     {IGNORE(NULL, "keep-alives are comments, which clients skip", "--disable-ping-events"),
      ENV("DISABLE_PING_EVENTS")},
     {IGNORE("NAME", "the model's own tokenizer and template are used; see --chat-template-file",
             "--hf-pretrained-model-name-or-path", "--hf-tokenizer-config-path")},
-    {IGNORE("NAME", "reasoning stays in the reply's content", "--reasoning-format"), ENV(LLAMA_ARG "THINK")},
+    {IGNORE("NAME", "reasoning always comes apart from the reply's content", "--reasoning-format"), ENV(LLAMA_ARG "THINK")},
     {IGNORE("N", "it tunes a feature that brisk lacks", "--mirostat-lr", "--mirostat-ent")},
     {IGNORE("X", "brisk tunes its drafts as it runs", "--draft-min", "--draft-n-min", "--spec-draft-n-min",
             "--draft-p-min", "--spec-draft-p-min")},
@@ -282,10 +307,8 @@ const option option_table[] = {
     {REFUSE("GRAMMAR", "give it in each request, as grammar or json_schema", "--grammar", "--grammar-file", "-j", "--json-schema")},
     {REFUSE("JSON", "send chat_template_kwargs with each request", "--chat-template-kwargs"),
      ENV(LLAMA_ARG "CHAT_TEMPLATE_KWARGS", "CHAT_TEMPLATE_KWARGS")},
-    {REFUSE("FILE", no_tls, "--ssl-key-file", "--ssl-keyfile"), ENV(LLAMA_ARG "SSL_KEY_FILE", "SSL_KEYFILE")},
-    {REFUSE("FILE", no_tls, "--ssl-cert-file", "--ssl-certfile"), ENV(LLAMA_ARG "SSL_CERT_FILE", "SSL_CERTFILE")},
+    {REFUSE("VALUE", "have a proxy check clients' certificates", "--ssl-ca-certs", "--ssl-cert-reqs"), .off = "0"},
     {REFUSE("PATH", "have a proxy strip the prefix", "--api-prefix", "--root-path"), ENV(LLAMA_ARG "API_PREFIX")},
-    {REFUSE("FILE", "put the key in LLAMA_API_KEY", "--api-key-file"), ENV(LLAMA_ARG "API_KEY_FILE")},
     {REFUSE("TOKEN", "put the token in HF_TOKEN", "-hft", "--hf-token")},
     {REFUSE(NULL, "set HF_HUB_OFFLINE=1", "--offline"), ENV(LLAMA_ARG "OFFLINE")},
     {REFUSE("URL", "download the file, or name its hub repository", "-mu", "--model-url", "-mmu", "--mmproj-url"),

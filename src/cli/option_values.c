@@ -196,6 +196,39 @@ static bool append_text(const option *entry, const char *name, const char *text,
     return true;
 }
 
+// Adds the name at *text, which may be in double quotes, and moves past it.
+static bool take_name(const char **text, const char *end, name_list *list, brisk_error *error) {
+    const char *start = *text;
+    const char *quote = *start == '"' ? strchr(start + 1, '"') : NULL;
+    if (quote && quote + 1 < end && !strchr(", ", quote[1])) // then it is part of the name
+        quote = NULL;
+    const char *stop = quote ? quote : MIN(start + strcspn(start, ","), end);
+    *text = quote ? quote + 1 : stop;
+    start += quote != NULL;
+    while (stop > start && stop[-1] == ' ')
+        stop--;
+    char *name = strndup(start, (size_t)(stop - start));
+    bool added = name ? name_list_add(list, name, error) : error_no_memory(error);
+    free(name);
+    return added;
+}
+
+// The value may be a secret, so the message leaves it out.
+static bool append_names(const option *entry, const char *name, const char *text, name_list *list,
+                         brisk_error *error) {
+    const char *end = text + strlen(text);
+    bool is_array =
+        *text == '[' && end[-1] == ']' && strchr("\"]", text[1 + strspn(text + 1, " ")]);
+    text += is_array;
+    end -= is_array;
+    size_t before = list->count;
+    while ((text += strspn(text, ", ")) < end)
+        if (!take_name(&text, end, list, error))
+            return false;
+    return list->count > before || !entry->guards ||
+           error_field(error, name, "%s needs a value: %s %s", name, name, entry->value_name);
+}
+
 static bool append_numbers(const option *entry, const char *name, const char *text, void *target,
                            brisk_error *error) {
     number_list *list = target;
@@ -245,6 +278,8 @@ bool option_store(const option *entry, const char *name, const char *text, void 
         *(bool *)target = !says_off(text);
         return true;
     }
+    if (entry->kind == NAMES)
+        return append_names(entry, name, text, target, error);
     if (entry->kind == NUMBERS || entry->kind == TEXTS)
         return (entry->kind == NUMBERS ? append_numbers : append_text)(entry, name, text, target,
                                                                        error);

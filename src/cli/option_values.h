@@ -11,6 +11,7 @@ typedef enum option_kind {
     FLOAT,
     NUMBERS, // a list, which grows each time that the option is given
     TEXTS,   // likewise
+    NAMES,   // likewise, and each value may be several, with commas between or as a JSON array
     IGNORED, // another server's, which gets a note
     REFUSED, // another server's, which is an error
 } option_kind;
@@ -41,6 +42,7 @@ struct option {
     const char *off; // the number that a refused option may still be set to
     const char *variables[MAX_VARIABLES];
     bool guards;         // an empty variable is then an error, instead of counting as unset
+    bool is_secret;      // the value is wiped from the arguments
     bool names_template; // the value is the path of a file that holds it
 };
 

@@ -13,12 +13,20 @@ static bool is_value_of(const option_parser *parser, const option *entry, const 
            (entry->takes_more && entry->takes_more(argument));
 }
 
+// Every user of the machine can read a process's arguments, so the value is moved out of them.
+static bool take_secret(option_parser *parser, const option *entry, const char *name, char *value,
+                        brisk_error *error) {
+    const char *copy = option_parser_keep(parser, value, error);
+    memset(value, '*', strlen(value));
+    return copy && option_parser_take(parser, entry, name, copy, error);
+}
+
 // Reads the option at arguments[*at], and moves past its value if that is the next argument.
 static bool parse_option(option_parser *parser, int count, char **arguments, int *at,
                          brisk_error *error) {
-    const char *argument = arguments[*at];
+    char *argument = arguments[*at];
     size_t length = strcspn(argument, "=");
-    const char *value = argument[length] ? argument + length + 1 : NULL;
+    char *value = argument[length] ? argument + length + 1 : NULL;
     if (isalpha((unsigned char)argument[1]) && isdigit((unsigned char)argument[2])) { // as in -t4
         length = 2;
         value = argument + length;
@@ -30,6 +38,8 @@ static bool parse_option(option_parser *parser, int count, char **arguments, int
         return false;
     if (!value && *at + 1 < count && is_value_of(parser, entry, arguments[*at + 1]))
         value = arguments[++*at];
+    if (entry->is_secret && value)
+        return take_secret(parser, entry, name, value, error);
     bool stored = option_parser_take(parser, entry, name, value, error);
     void *target = (char *)parser->out + entry->offset;
     while (stored && entry->value_name && entry->takes_more && *at + 1 < count &&
@@ -92,8 +102,8 @@ bool options_parse(unsigned groups, int count, char **arguments, settings *out,
     *out =
         (settings){.operands = arguments,
                    .engine = {.size = sizeof out->engine, .generates = !(groups & OPTIONS_SERVER)},
-                   .host = "127.0.0.1",
-                   .port = 8080,
+                   .server = {.host = "127.0.0.1", .port = 8080},
+                   .drain_seconds = 30,
                    .replies = presets_none(),
                    .bench = {.iterations = 3, .seed = 42}};
     option_parser parser = {.groups = groups | OPTIONS_GENERAL, .out = out};
@@ -108,6 +118,9 @@ bool options_parse(unsigned groups, int count, char **arguments, settings *out,
 
 void settings_free(settings *given) {
     free(given->adapters);
+    name_list_free(&given->server.api_keys);
+    name_list_free(&given->server.origins);
+    name_list_free(&given->server.hosts);
     name_list_free(&given->notes);
     name_list_free(&given->kept);
 }

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "bench/options.h"
 #include "server/presets.h"
+#include "server/server.h"
 
 // A command takes the options of the groups that it names, so two commands can give one flag
 // different meanings.
@@ -43,9 +44,8 @@ typedef struct settings {
     text_list named_loras;
     brisk_adapter *adapters;
 
-    const char *host;
-    int32_t port;
-    const char *api_key;
+    server_options server;
+    float drain_seconds;
     text_list image_hosts;
 
     const char *system;
@@ -63,8 +63,8 @@ typedef struct settings {
     bench_options bench;
 } settings;
 
-// Reads the arguments that follow the command's name. It reorders them, and out points into them.
-// Free out whatever the result.
+// Reads the arguments that follow the command's name. It reorders them, blots out secrets,
+// and out points into them. Free out whatever the result.
 bool options_parse(unsigned groups, int count, char **arguments, settings *out, brisk_error *error);
 void settings_free(settings *given);
 void options_print(unsigned groups, FILE *out);

@@ -12,13 +12,9 @@ static const char *const INVITATIONS[] = {
 
 bool command_serve(const settings *given, brisk_error *error) {
     // Listening comes first, so that a port in use is reported before a long download.
-    server_options options = {
-        .host = given->host,
-        .port = given->port,
-        .api_key = given->api_key,
-        .image_hosts = given->image_hosts.items,
-        .image_host_count = (size_t)given->image_hosts.count,
-    };
+    server_options options = given->server;
+    options.image_hosts = given->image_hosts.items;
+    options.image_host_count = (size_t)given->image_hosts.count;
     server *service = server_start(&options, error);
     if (!service)
         return false;
@@ -29,9 +25,11 @@ bool command_serve(const settings *given, brisk_error *error) {
         printf("Listening on %s\n", server_url(service));
         printf(INVITATIONS[brisk_engine_info(engine)->task], server_url(service));
         fflush(stdout);
-        interrupt_wait();
+        interrupt_kind cause = interrupt_wait();
         interrupt_release(); // a second signal ends the process at once
         log_info("stopping");
+        if (cause == INTERRUPT_TERMINATION)
+            server_drain(service, given->drain_seconds);
     }
     server_stop(service);
     brisk_engine_close(engine);

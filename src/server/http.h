@@ -8,7 +8,10 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "doctor/watch.h"
+#include "server/connections.h"
+#include "server/keys.h"
 #include "server/metrics.h"
+#include "server/origins.h"
 #include "server/slots.h"
 #include "server/waker.h"
 
@@ -20,15 +23,22 @@ typedef struct http_site {
     const char *model_name;         // set before engine is
     slot_table *slots;              // likewise
     speed_watch *watch;             // likewise
-    const char *api_key;
+    key_ring keys;                  // none is asked for if it is empty
+    origin_rules pages;
     const char *const *image_hosts;
     size_t image_host_count;
     metrics *figures;
     waker *wakes;
     int64_t started;
-    int stop_alarm; // rings when the server stops
-    int idle_bell;  // rings when the last open exchange ends
-    atomic_int open_exchanges;
+    int stop_alarm;            // rings when the server stops
+    int idle_bell;             // rings when the last open exchange ends
+    atomic_int open_exchanges; // those that got past their headers
+    atomic_bool draining;
+
+    connection_table *clients;
+    quota connections;
+    quota queue;       // requests that are running or waiting
+    quota body_memory; // in bytes
 } http_site;
 
 typedef enum http_flow { HTTP_MORE, HTTP_END, HTTP_ABORT } http_flow;
@@ -52,6 +62,12 @@ typedef struct exchange {
 
     // The rest is not for handlers.
     struct MHD_Connection *connection;
+    client *peer;
+    const char *origin;  // of another site's page that is allowed to read the reply
+    bool is_open;        // it counts in open_exchanges
+    bool is_queued;      // it holds a place in the queue
+    size_t weight;       // the memory that its body, or its reply, may take
+    size_t charged;      // the part of that which counts in body_memory
     unsigned status;     // 0 until it is known
     brisk_error refusal; // why, when status is an error's
     bool replied;
@@ -71,9 +87,5 @@ unsigned http_status_of(const brisk_error *error);
 // Whether the URL has ?name=VALUE, with a value other than 0 or false.
 bool http_query_flag(const exchange *call, const char *name);
 
-// libmicrohttpd's callbacks.
-enum MHD_Result http_on_request(void *site, struct MHD_Connection *connection, const char *path,
-                                const char *method, const char *version, const char *upload,
-                                size_t *upload_size, void **state);
-void http_on_completed(void *site, struct MHD_Connection *connection, void **state,
-                       enum MHD_RequestTerminationCode reason);
+// NULL if there is none.
+const char *http_header(const exchange *call, const char *name);

@@ -21,6 +21,7 @@ typedef struct histogram {
 
 typedef struct totals {
     int64_t responses[STATUS_COUNT];
+    int64_t refusals[REFUSAL_KIND_COUNT];
     int64_t requests[OUTCOME_COUNT];
     int64_t computed_tokens;
     int64_t cached_tokens;
@@ -62,6 +63,10 @@ static void increment(metrics *self, int64_t *counter) {
 
 void metrics_count_response(metrics *self, unsigned status) {
     increment(self, &self->now.responses[MIN(status, STATUS_COUNT - 1)]);
+}
+
+void metrics_count_refusal(metrics *self, refusal_kind kind) {
+    increment(self, &self->now.refusals[kind]);
 }
 
 void metrics_count_request(metrics *self, outcome result) {
@@ -144,6 +149,15 @@ static void write_requests(const totals *sums, buffer *out) {
         if (sums->responses[status] > 0 || status == 200)
             buffer_printf(out, "brisk_http_responses_total{code=\"%d\"} %" PRId64 "\n", status,
                           sums->responses[status]);
+}
+
+static void write_refusals(const totals *sums, buffer *out) {
+    static const char *const reasons[REFUSAL_KIND_COUNT] = {
+        "key", "origin", "host", "size", "queue", "connections", "memory", "timeout", "stopping"};
+    write_head("brisk_http_refusals_total", "counter", "Requests turned away or cut off.", out);
+    for (int i = 0; i < REFUSAL_KIND_COUNT; i++)
+        buffer_printf(out, "brisk_http_refusals_total{reason=\"%s\"} %" PRId64 "\n", reasons[i],
+                      sums->refusals[i]);
 }
 
 static void write_tokens(const totals *sums, const brisk_stats *stats, buffer *out) {
@@ -266,9 +280,15 @@ void metrics_write(metrics *self, const brisk_engine *engine, const char *model_
     brisk_engine_stats(engine, &stats, sizeof stats);
     write_info(brisk_engine_info(engine), model_name, out);
     write_requests(&sums, out);
+    write_refusals(&sums, out);
     write_tokens(&sums, &stats, out);
     write_encoding(&stats, out);
     write_times(sums.latencies, &stats, out);
     write_host_parts(&sums, &stats, out);
     write_load(&stats, model_name, out);
+}
+
+void metrics_write_quota(const char *name, const char *help, const quota *amount, buffer *out) {
+    write_head(name, "gauge", help, out);
+    buffer_printf(out, "%s %" PRId64 "\n", name, atomic_load(&amount->used));
 }

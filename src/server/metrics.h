@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "server/quota.h"
 
 typedef struct metrics metrics;
 
@@ -21,6 +22,20 @@ typedef enum outcome {
     OUTCOME_COUNT
 } outcome;
 
+// Why a request was turned away, or cut off.
+typedef enum refusal_kind {
+    REFUSAL_KEY,
+    REFUSAL_ORIGIN,
+    REFUSAL_HOST,
+    REFUSAL_SIZE,
+    REFUSAL_QUEUE,
+    REFUSAL_CONNECTIONS,
+    REFUSAL_MEMORY,
+    REFUSAL_TIMEOUT,
+    REFUSAL_STOPPING,
+    REFUSAL_KIND_COUNT,
+} refusal_kind;
+
 // The server's own work on replies. Writing includes waiting for events and being woken.
 typedef enum work_kind { WORK_FORMAT, WORK_WRITE, WORK_KIND_COUNT } work_kind;
 
@@ -28,6 +43,7 @@ metrics *metrics_new(brisk_error *error);
 void metrics_free(metrics *self);
 
 void metrics_count_response(metrics *self, unsigned status);
+void metrics_count_refusal(metrics *self, refusal_kind kind);
 void metrics_count_request(metrics *self, outcome result);
 void metrics_count_token(metrics *self);
 // A finished prompt's counts, other than its generated tokens.
@@ -38,3 +54,4 @@ void metrics_count_work(metrics *self, work_kind kind, double *mark);
 
 // In Prometheus's text format, with the engine's own figures.
 void metrics_write(metrics *self, const brisk_engine *engine, const char *model_name, buffer *out);
+void metrics_write_quota(const char *name, const char *help, const quota *amount, buffer *out);

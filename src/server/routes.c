@@ -13,6 +13,8 @@
 static bool serve_health(exchange *call, brisk_error *error) {
     brisk_stats stats;
     brisk_engine_stats(call->engine, &stats, sizeof stats);
+    if (atomic_load(&call->site->draining))
+        return error_set(error, BRISK_CANCELLED, "the server is stopping");
     if (stats.device_lost) {
         call->status = MHD_HTTP_SERVICE_UNAVAILABLE;
         return error_set(error, BRISK_INTERNAL_ERROR, "the GPU has failed; restart the server");
@@ -24,9 +26,27 @@ static bool serve_health(exchange *call, brisk_error *error) {
 
 static bool serve_metrics(exchange *call, brisk_error *error) {
     buffer text = {0};
-    metrics_write(call->site->figures, call->engine, call->site->model_name, &text);
+    const http_site *site = call->site;
+    metrics_write(site->figures, call->engine, site->model_name, &text);
+    metrics_write_quota("brisk_http_connections", "Open connections.", &site->connections, &text);
+    metrics_write_quota("brisk_http_requests", "Requests running or waiting.", &site->queue, &text);
+    metrics_write_quota("brisk_http_body_bytes", "Memory charged to large bodies.",
+                        &site->body_memory, &text);
     return http_reply(call, "text/plain; version=0.0.4; charset=utf-8", &text, error);
 }
+
+// The headers are the whole answer.
+static bool serve_preflight(exchange *call, brisk_error *error) {
+    call->status = MHD_HTTP_NO_CONTENT;
+    return http_reply(call, NULL, &(buffer){0}, error);
+}
+
+const route preflight_route = {"OPTIONS",
+                               "(preflight)",
+                               .handle = serve_preflight,
+                               .needs_no_key = true,
+                               .needs_no_model = true,
+                               .ignores_load = true};
 
 // OpenAI's paths without /v1 are for clients whose base URL leaves it out.
 static const route routes[] = {
@@ -69,9 +89,9 @@ static const route routes[] = {
     {"POST", "/extras/detokenize", .handle = extras_serve_detokenize},
     {"GET", "/", .handle = page_serve, .needs_no_key = true, .needs_no_model = true},
     {"GET", "/doctor", .handle = page_serve_doctor},
-    {"GET", "/metrics", .handle = serve_metrics},
-    {"GET", "/health", .handle = serve_health, .needs_no_key = true},
-    {"GET", "/v1/health", .handle = serve_health, .needs_no_key = true},
+    {"GET", "/metrics", .handle = serve_metrics, .ignores_load = true},
+    {"GET", "/health", .handle = serve_health, .needs_no_key = true, .ignores_load = true},
+    {"GET", "/v1/health", .handle = serve_health, .needs_no_key = true, .ignores_load = true},
 };
 
 static bool path_matches(const char *pattern, const char *path) {

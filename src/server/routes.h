@@ -13,7 +13,11 @@ typedef struct route {
     bool generates;            // or prepares to, so an embedding model refuses it
     bool needs_no_key;
     bool needs_no_model; // so it is served during the load, when call->engine is NULL
+    bool ignores_load;   // so it is served past the limit on connections, and during a drain
 } route;
+
+// A browser's question, on any path, of whether a page of another origin may send a request.
+extern const route preflight_route;
 
 // A route with this path, preferring one that takes the method; NULL if there is none.
 const route *route_find(const char *method, const char *path);

@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import socket
+import ssl
 import subprocess
 import tempfile
 import time
@@ -21,6 +22,8 @@ CHAT = "/v1/chat/completions"
 COMPLETIONS = "/v1/completions"
 NATIVE = "/completion"
 HELLO = [{"role": "user", "content": "Hello"}]
+# It slides, so that only its client or the server can end it.
+ENDLESS = {"prompt": "Hello", "ignore_eos": True, "truncation": "auto", "max_tokens": 10**9}
 
 
 def wait_until(condition: Callable[[], object], patience: float = PATIENCE) -> None:
@@ -41,6 +44,7 @@ class Server:
         self.url = line.split()[-1]
         self.host = urlsplit(self.url).hostname or ""
         self.port = urlsplit(self.url).port or 0
+        self.trust: ssl.SSLContext | None = None  # set it to speak TLS
 
     def log(self) -> str:
         return Path(self.log_file.name).read_text(errors="replace")
@@ -49,6 +53,10 @@ class Server:
         return openai.OpenAI(base_url=f"{self.url}/v1", api_key=key, max_retries=0)
 
     def connect(self) -> http.client.HTTPConnection:
+        if self.trust:
+            return http.client.HTTPSConnection(
+                self.host, self.port, timeout=PATIENCE, context=self.trust
+            )
         return http.client.HTTPConnection(self.host, self.port, timeout=PATIENCE)
 
     def send(
@@ -86,6 +94,14 @@ class Server:
             response = connection.getresponse()
             assert response.getheader("Content-Type", "").startswith("text/plain; version=0.0.4")
             return response.read().decode()
+
+    def figure(self, name: str) -> float:
+        """One sample of /metrics, named with its labels."""
+        samples = dict(line.rsplit(" ", 1) for line in self.scrape().splitlines())
+        return float(samples[name])
+
+    def refusals(self, reason: str) -> float:
+        return self.figure(f'brisk_http_refusals_total{{reason="{reason}"}}')
 
     def is_idle(self) -> bool:
         def ticks() -> int:
@@ -129,7 +145,7 @@ def launch(command: Sequence[object], **options: Any) -> Iterator[Server]:
 @contextmanager
 def serve(brisk: Path, model: Path, *flags: object) -> Iterator[Server]:
     """Also checks that the server stops cleanly, which is when a sanitizer reports leaks."""
-    with launch([brisk, "serve", model, "--port", 0, *flags]) as server:
+    with launch([brisk, "serve", model, "--port", 0, "--drain-timeout", 0, *flags]) as server:
         yield server
         server.process.terminate()
         assert server.process.wait(PATIENCE) == 0, server.log()

@@ -84,7 +84,9 @@ def test_help_and_version(cli):
         ("serve m --rope_freq_base 1e6", "--rope-freq-base is not supported"),
         ("serve m --pooling none", "takes mean, cls, last or rank"),
         ("serve m --cpu-moe --n-cpu-moe many", "--n-cpu-moe takes a whole number"),
-        ("serve m --ssl_keyfile k", "plain HTTP"),
+        ("serve m --ssl_ca_certs c", "have a proxy"),
+        ("serve m --api-key=,", "--api-key needs a value"),
+        ("serve m --max-queue 0", "--max-queue takes a whole number from 1"),
         ("serve m --parallel", "--parallel needs a value"),
     ],
 )

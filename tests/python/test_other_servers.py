@@ -180,7 +180,7 @@ def test_bad_variables_are_named(fails):
         ("c.json", "{} {}", "not valid JSON"),
         ("c.json", '{"models": [{"model": "a"}, {"model": "b"}]}', "it lists 2 models"),
         ("c.json", '{"models": [{"n_cxt": 1}]}', "did you mean --n-ctx?"),
-        ("c.json", '{"api_key": ["a"]}', "api_key takes a text"),
+        ("c.json", '{"api_key": []}', "api_key takes a text"),
     ],
 )
 def test_bad_config_files_are_named(fails, tmp_path, name, text, message):
