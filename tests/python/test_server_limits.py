@@ -140,7 +140,7 @@ def test_connections_past_the_limit_are_told_so(brisk, tiny_model):
 def test_long_headers_are_refused(brisk, tiny_model):
     with serve(brisk, tiny_model) as server:
         assert server.ask(COMPLETIONS, SHORT, {"Cookie": "x" * 30_000})[0] == 200
-        status, reply = server.ask(COMPLETIONS, SHORT, {"Cookie": "x" * 40_000})
+        status, reply = server.ask(COMPLETIONS, SHORT, {"Padding": "x" * 40_000})
         assert status == 431
         assert "32 KiB" in reply["error"]["message"]
         with closing(server.send("/health", headers={"Padding": "x" * 200_000})) as longer:
