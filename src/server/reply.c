@@ -21,7 +21,6 @@ enum {
     MAX_GATHER_MS = 8,
     STREAMS_PER_GATHER_MS = 8,
     MAX_HELD_BYTES = 256 << 20,
-    SCORE_BYTES = 96, // about what a token and its log-probability come to in JSON
 };
 
 typedef struct running_prompt {
@@ -134,12 +133,22 @@ static int gather_ms(const reply *answer) {
     return MIN(MAX(share, MIN_GATHER_MS), MAX_GATHER_MS);
 }
 
+// About what a token and its log-probability come to in JSON, where its bytes are numbers too.
+static size_t score_bytes(const reply *answer, int32_t token) {
+    size_t length;
+    brisk_token_bytes(answer->call->engine, token, &length);
+    return 64 + 5 * length;
+}
+
 // A stream keeps nothing that it has sent but a conversation's text.
 static bool can_hold(reply *answer, const brisk_event *event, brisk_error *error) {
     if (!answer->streamed || answer->form)
         answer->held_bytes += MAX(event->text_length, 1);
-    if (!answer->streamed && answer->chosen.request.logprobs)
-        answer->held_bytes += (1 + (size_t)event->top_count) * SCORE_BYTES;
+    if (!answer->streamed && answer->chosen.request.logprobs) {
+        answer->held_bytes += score_bytes(answer, event->token);
+        for (int32_t i = 0; i < event->top_count; i++)
+            answer->held_bytes += score_bytes(answer, event->top_tokens[i]);
+    }
     return answer->held_bytes <= MAX_HELD_BYTES ||
            error_field(error, "max_tokens",
                        "the reply has grown past the limit of %d MiB; lower 'max_tokens' or 'n'%s",
