@@ -281,7 +281,7 @@ const option option_table[] = {
      ENV("DISABLE_PING_EVENTS")},
     {IGNORE("NAME", "the model's own tokenizer and template are used; see --chat-template-file",
             "--hf-pretrained-model-name-or-path", "--hf-tokenizer-config-path")},
-    {IGNORE("NAME", "reasoning always comes apart from the reply's content", "--reasoning-format"), ENV(LLAMA_ARG "THINK")},
+    {IGNORE("NAME", "a request's reasoning_format chooses; by default, reasoning comes apart", "--reasoning-format"), ENV(LLAMA_ARG "THINK")},
     {IGNORE("N", "it tunes a feature that brisk lacks", "--mirostat-lr", "--mirostat-ent")},
     {IGNORE("X", "brisk tunes its drafts as it runs", "--draft-min", "--draft-n-min", "--spec-draft-n-min",
             "--draft-p-min", "--spec-draft-p-min")},

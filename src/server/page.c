@@ -13,7 +13,10 @@ extern const char page_html[], page_style[], page_script[];
 
 static void write_digest(const char *text, buffer *out) {
     unsigned char digest[SHA256_DIGEST_LENGTH], base64[2 * SHA256_DIGEST_LENGTH];
-    SHA256((const unsigned char *)text, strlen(text), digest);
+    if (!SHA256((const unsigned char *)text, strlen(text), digest)) { // it allocates
+        out->failed = true;
+        return;
+    }
     int length = EVP_EncodeBlock(base64, digest, sizeof digest);
     buffer_append(out, base64, (size_t)length);
 }

@@ -21,7 +21,8 @@ enum {
     MAX_SURPLUS_CONNECTIONS = 1024, // accepted past the limit, so as to be told of it
     DESCRIPTORS_PER_CONNECTION = 2, // its socket and its request's bell
     SPARE_DESCRIPTORS = 64,
-    CONNECTION_MEMORY = 2 * MAX_HEADER_BYTES, // the reply's headers need room there too
+    // For the request's headers, a copy of its cookies, and the reply's headers.
+    CONNECTION_MEMORY = 2 * MAX_HEADER_BYTES + (4 << 10),
     FAREWELL_SECONDS = 2,
 };
 

@@ -38,7 +38,8 @@ def dial(server):
 
 
 def head(length, path=COMPLETIONS, more=""):
-    return f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\n{more}\r\n".encode()
+    headers = f"Host: localhost\r\nContent-Length: {length}\r\n{more}"
+    return f"POST {path} HTTP/1.1\r\n{headers}\r\n".encode()
 
 
 def begin(server, length):
@@ -139,7 +140,7 @@ def test_connections_past_the_limit_are_told_so(brisk, tiny_model):
 
 def test_long_headers_are_refused(brisk, tiny_model):
     with serve(brisk, tiny_model) as server:
-        assert server.ask(COMPLETIONS, SHORT, {"Cookie": "x" * 30_000})[0] == 200
+        assert server.ask(COMPLETIONS, SHORT, {"Cookie": "x" * 32_600})[0] == 200
         status, reply = server.ask(COMPLETIONS, SHORT, {"Padding": "x" * 40_000})
         assert status == 431
         assert "32 KiB" in reply["error"]["message"]
