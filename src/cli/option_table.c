@@ -47,6 +47,8 @@ const option option_table[] = {
      INTO(server.api_keys), .guards = true, .is_secret = true, ENV("LLAMA_API_KEY", "API_KEY")},
     {OPTIONS_SERVER, {"--api-key-file"}, "FILE", "or one of the keys in this file, one a line",
      INTO(server.api_key_file), .guards = true, ENV(LLAMA_ARG "API_KEY_FILE")},
+    {OPTIONS_SERVER, {"--public-metrics"}, NULL, "let /metrics be read without a key",
+     INTO(server.public_metrics)},
     {OPTIONS_SERVER, {"--ssl-cert-file", "--ssl-certfile"}, "FILE", "serve HTTPS, with this PEM certificate",
      INTO(server.certificate_file), ENV(LLAMA_ARG "SSL_CERT_FILE", "SSL_CERTFILE")},
     {OPTIONS_SERVER, {"--ssl-key-file", "--ssl-keyfile"}, "FILE", "its private key [in the certificate's file]",

@@ -72,11 +72,16 @@ static const char *bearer_token(const exchange *call) {
     return given + strspn(given, " ");
 }
 
+static bool is_public(const exchange *call) {
+    const route *found = call->route;
+    return found && (found->needs_no_key || (found->is_scraped && call->site->public_metrics));
+}
+
 // Anthropic's clients use a header of their own, and may fill both.
 static bool check_key(exchange *call) {
     const key_ring *keys = &call->site->keys;
-    if (keys->count == 0 || (call->route && call->route->needs_no_key) ||
-        keys_have(keys, bearer_token(call)) || keys_have(keys, http_header(call, "x-api-key")))
+    if (keys->count == 0 || is_public(call) || keys_have(keys, bearer_token(call)) ||
+        keys_have(keys, http_header(call, "x-api-key")))
         return true;
     error_field(&call->refusal, "", "missing or wrong API key; send 'Authorization: Bearer KEY'");
     return deny(call, MHD_HTTP_UNAUTHORIZED, REFUSAL_KEY);

@@ -11,6 +11,10 @@ static const char *error_type(unsigned status) {
     switch (status) {
     case MHD_HTTP_UNAUTHORIZED:
         return "authentication_error";
+    case MHD_HTTP_FORBIDDEN:
+        return "permission_error";
+    case MHD_HTTP_TOO_MANY_REQUESTS:
+        return "rate_limit_error";
     case MHD_HTTP_NOT_FOUND:
         return "not_found_error";
     case STATUS_TOO_LARGE:

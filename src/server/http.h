@@ -23,7 +23,8 @@ typedef struct http_site {
     const char *model_name;         // set before engine is
     slot_table *slots;              // likewise
     speed_watch *watch;             // likewise
-    key_ring keys;                  // none is asked for if it is empty
+    bool public_metrics;
+    key_ring keys; // none is asked for if it is empty
     origin_rules pages;
     const char *const *image_hosts;
     size_t image_host_count;

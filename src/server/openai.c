@@ -11,7 +11,17 @@
 static const char *error_code(unsigned status, const brisk_error *error) {
     if (error->status == BRISK_CONTEXT_EXCEEDED)
         return "context_length_exceeded";
+    if (status == MHD_HTTP_TOO_MANY_REQUESTS)
+        return "rate_limit_exceeded";
     return status == MHD_HTTP_UNAUTHORIZED ? "invalid_api_key" : NULL;
+}
+
+static const char *error_type(unsigned status) {
+    if (status == MHD_HTTP_TOO_MANY_REQUESTS)
+        return "rate_limit_error";
+    if (status == MHD_HTTP_SERVICE_UNAVAILABLE)
+        return "unavailable_error";
+    return status < MHD_HTTP_INTERNAL_SERVER_ERROR ? "invalid_request_error" : "server_error";
 }
 
 void openai_write_error(buffer *out, unsigned status, const brisk_error *error) {
@@ -20,10 +30,7 @@ void openai_write_error(buffer *out, unsigned status, const brisk_error *error) 
     if (error->status == BRISK_CONTEXT_EXCEEDED)
         buffer_printf(out, ",\"n_prompt_tokens\":%d,\"n_ctx\":%d", error->prompt_tokens,
                       error->context_tokens);
-    buffer_printf(out, ",\"type\":\"%s\",\"param\":",
-                  status < MHD_HTTP_INTERNAL_SERVER_ERROR  ? "invalid_request_error"
-                  : status == MHD_HTTP_SERVICE_UNAVAILABLE ? "unavailable_error"
-                                                           : "server_error");
+    buffer_printf(out, ",\"type\":\"%s\",\"param\":", error_type(status));
     json_write_text(out, *error->field ? error->field : NULL);
     buffer_append_text(out, ",\"code\":");
     json_write_text(out, error_code(status, error));

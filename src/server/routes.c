@@ -89,7 +89,7 @@ static const route routes[] = {
     {"POST", "/extras/detokenize", .handle = extras_serve_detokenize},
     {"GET", "/", .handle = page_serve, .needs_no_key = true, .needs_no_model = true},
     {"GET", "/doctor", .handle = page_serve_doctor},
-    {"GET", "/metrics", .handle = serve_metrics, .ignores_load = true},
+    {"GET", "/metrics", .handle = serve_metrics, .is_scraped = true, .ignores_load = true},
     {"GET", "/health", .handle = serve_health, .needs_no_key = true, .ignores_load = true},
     {"GET", "/v1/health", .handle = serve_health, .needs_no_key = true, .ignores_load = true},
 };

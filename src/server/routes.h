@@ -12,6 +12,7 @@ typedef struct route {
     error_writer *write_error; // in the dialect's shape; NULL for OpenAI's
     bool generates;            // or prepares to, so an embedding model refuses it
     bool needs_no_key;
+    bool is_scraped;     // so --public-metrics lifts the need
     bool needs_no_model; // so it is served during the load, when call->engine is NULL
     bool ignores_load;   // so it is served past the limit on connections, and during a drain
 } route;

@@ -51,6 +51,7 @@ static bool set_access(http_site *site, const server_options *options, brisk_err
     for (size_t i = 0; i < options->hosts.count; i++)
         if (!origins_allow_host(&site->pages, options->hosts.names[i], error))
             return error_prefix(error, "--allowed-hosts");
+    site->public_metrics = options->public_metrics;
     site->pages.allows_credentials = options->allows_credentials;
     site->image_hosts = options->image_hosts;
     site->image_host_count = options->image_host_count;

@@ -25,7 +25,8 @@ typedef struct server_options {
     // With no key and no file, none is required.
     name_list api_keys;
     const char *api_key_file;
-    name_list origins; // of other sites' pages that may call the server
+    bool public_metrics; // so that /metrics needs none
+    name_list origins;   // of other sites' pages that may call the server
     bool allows_credentials;
     name_list hosts; // more names that it answers to
     // Those from which image URLs may be fetched, each HOST or HOST:PORT. With none, no URL is.

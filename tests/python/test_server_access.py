@@ -47,6 +47,12 @@ def fetch(server, path, headers, method="GET", body=None):
 # ---- Keys ----
 
 
+def test_metrics_alone_can_be_made_public(brisk, tiny_model):
+    with serve(brisk, tiny_model, "--api-key", "secret", "--public-metrics") as server:
+        statuses = [fetch(server, path, {}).status for path in ("/metrics", "/slots", MODELS)]
+    assert statuses == [200, 401, 401]
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_keys_come_from_flags_and_a_file(brisk, tiny_model, tmp_path, encoding):
     path = tmp_path / "keys"

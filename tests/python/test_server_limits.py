@@ -79,12 +79,13 @@ def test_a_full_queue_refuses_in_every_dialect(brisk, tiny_model):
         with pytest.raises(openai.RateLimitError) as refusal:
             server.client().chat.completions.create(model="", messages=HELLO, stream=True)
         assert "--max-queue" in refusal.value.body["message"]
+        assert refusal.value.code == "rate_limit_exceeded"
         with pytest.raises(openai.RateLimitError):
             server.client().embeddings.create(model="", input="Hello")
         client = anthropic.Anthropic(base_url=server.url, api_key="unused", max_retries=0)
         with pytest.raises(anthropic.RateLimitError) as refusal:
             client.messages.create(model="", messages=HELLO, max_tokens=1)
-        assert refusal.value.body["type"] == "error"
+        assert refusal.value.body["error"]["type"] == "rate_limit_error"
         with closing(server.send(NATIVE, SHORT)) as native:
             assert busy_error(native.getresponse())["code"] == 429
         assert server.ask("/health")[0] == server.ask("/v1/models")[0] == 200
