@@ -1,8 +1,9 @@
 #include "disk/record.h"
 
 #include <assert.h>
-#include <openssl/sha.h>
 #include <xxhash.h>
+
+#include "base/sha256.h"
 
 typedef struct record_header {
     char format[8]; // its last byte is the version
@@ -14,10 +15,9 @@ typedef struct record_header {
 static_assert(sizeof(record_header) == RECORD_HEADER_SIZE, "headers are compared as bytes");
 
 disk_key disk_key_after(const disk_key *before, const void *bytes, size_t size) {
-    disk_key pair[2] = {*before};
-    disk_key after;
-    SHA256(bytes, size, pair[1].bytes);
-    SHA256((const uint8_t *)pair, sizeof pair, after.bytes);
+    disk_key content, after;
+    sha256_of(NULL, 0, bytes, size, content.bytes);
+    sha256_of(before, sizeof *before, &content, sizeof content, after.bytes);
     return after;
 }
 

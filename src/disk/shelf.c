@@ -154,7 +154,7 @@ static bool take_stock(const shelf *self, const resident *newcomer, uint64_t *to
 static bool admit(shelf *self, const private_file *ledger, const resident *newcomer, bool *admitted,
                   brisk_error *error) {
     uint64_t total = 0;
-    bool known = record_read(ledger, &ledger_key, &total, sizeof total);
+    bool known = record_read(ledger, &ledger_key, &total, sizeof total) && total <= INT64_MAX;
     bool worth_counting = total + newcomer->room > self->cap && newcomer->used > self->refused;
     if ((!known || worth_counting) && !take_stock(self, newcomer, &total, error))
         return false;
