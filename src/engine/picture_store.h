@@ -8,6 +8,7 @@
 
 enum { PICTURE_DIGEST_WORDS = 4 };
 
+// A SHA-256, so that nobody can work towards another's picture.
 typedef struct picture_digest {
     uint64_t words[PICTURE_DIGEST_WORDS];
 } picture_digest;
@@ -32,14 +33,47 @@ typedef struct picture {
     size_t size;
 } picture;
 
+// In bytes, for all requests together.
+typedef struct picture_limits {
+    size_t kept;    // for later requests
+    size_t held;    // in tiles and rows
+    size_t working; // while decoding and scaling
+} picture_limits;
+
+picture_store *picture_store_with(const vision_model *eyes, picture_limits limits);
+// The same, keeping `budget`, and with the other limits set by the memory that is available.
 picture_store *picture_store_new(const vision_model *eyes, size_t budget);
 // Every picture must have been released.
 void picture_store_free(picture_store *self);
 
-// Requests share a picture only if their roots are equal. With `afresh`, it is not looked for.
-// Adds the pixels that it had to decode to *decoded_pixels.
-picture *picture_take(picture_store *self, const buffer *file, uint64_t root, bool afresh,
-                      int64_t *decoded_pixels, brisk_error *error);
+typedef struct picture_source {
+    const buffer *file;
+    uint64_t root; // requests share a picture only if theirs are equal
+    bool afresh;   // it is not looked for
+    picture_digest name;
+} picture_source;
+
+// What making a picture would take.
+typedef struct picture_cost {
+    tiles shape;
+    int64_t pixels; // to decode
+    size_t held_bytes;
+    size_t working_bytes;
+} picture_cost;
+
+picture_source picture_source_of(const buffer *file, uint64_t root, bool afresh);
+// Holds the picture, if the file is known.
+picture *picture_find(picture_store *self, const picture_source *source);
+// From the file's header alone.
+bool picture_measure(const picture_store *self, const buffer *file, picture_cost *out,
+                     brisk_error *error);
+// For the held_bytes of pictures that are yet to be made. Fails as BRISK_OUT_OF_MEMORY.
+bool picture_store_reserve(picture_store *self, size_t bytes, brisk_error *error);
+void picture_store_unreserve(picture_store *self, size_t bytes);
+// Waits for its working_bytes, and holds the picture.
+picture *picture_make(picture_store *self, const picture_source *source, const picture_cost *cost,
+                      brisk_error *error);
+
 const vision_model *picture_eyes(const picture *shown);
 // For one that is held already.
 void picture_hold(picture *shown);

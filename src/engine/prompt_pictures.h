@@ -17,14 +17,12 @@ typedef struct prompt_pictures {
     placed_picture *items; // by their numbers in the chat
     size_t count;
     int32_t token_count;
-    int64_t tile_count;
-    int64_t tile_pixels;
-    int64_t decoded_pixels;
     const float **inputs;   // for each of the prompt's positions, or NULL
     row_geometry *geometry; // likewise, and one more for the tokens after the prompt
 } prompt_pictures;
 
-// Decodes the chat's images, or finds them. library is NULL for a model that cannot see.
+// picture_intake.c. Decodes the chat's images, or finds them. library is NULL for a model that
+// cannot see.
 bool prompt_pictures_take(prompt_pictures *self, picture_store *library, const brisk_chat *chat,
                           uint64_t root, bool afresh, brisk_error *error);
 void prompt_pictures_free(prompt_pictures *self);

@@ -79,6 +79,15 @@ const char *image_media_type(const void *bytes, size_t length, brisk_error *erro
     return format ? format->media_type : NULL;
 }
 
+bool image_measure(const void *bytes, size_t length, image_header *out, brisk_error *error) {
+    const file_format *format = supported_format_of(bytes, length, error);
+    raster stored = {.header_only = true};
+    if (!format || !format->decode(bytes, length, &stored, error))
+        return false;
+    *out = raster_header(&stored);
+    return true;
+}
+
 bool image_decode(const void *bytes, size_t length, image *out, brisk_error *error) {
     *out = (image){0};
     const file_format *format = supported_format_of(bytes, length, error);

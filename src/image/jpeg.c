@@ -11,9 +11,11 @@
 enum {
     // Encoders write about ten. Each costs a pass over the image, however few bytes it has.
     MAX_SCANS = 64,
-    EXIF_MARKER = JPEG_APP0 + 1,
     INKS = 4,
+    LARGEST_UNIT = 32, // pixels a side, that are coded together
 };
+
+enum { MARKER = 0xFF, FIRST_SIZED_MARKER = 0xC0, SCAN_MARKER = 0xDA, EXIF_MARKER = JPEG_APP0 + 1 };
 
 typedef struct jpeg_reader {
     struct jpeg_decompress_struct library;
@@ -44,21 +46,36 @@ static void on_message(j_common_ptr library, int level) {
         on_error(library);
 }
 
-static void on_progress(j_common_ptr library) {
-    jpeg_reader *reader = library->client_data;
-    if (reader->library.input_scan_number <= MAX_SCANS)
+static void limit_scans(jpeg_reader *reader, size_t scans) {
+    if (scans <= MAX_SCANS)
         return;
     error_field(reader->error, "", "the JPEG file has more than %d scans; save it again",
                 MAX_SCANS);
     longjmp(reader->escape, 1);
 }
 
-// XMP uses the same marker, and may come first.
-static int find_orientation(jpeg_saved_marker_ptr marker) {
-    int orientation = 0;
-    for (; marker && !orientation; marker = marker->next)
-        orientation = exif_orientation(marker->data, marker->data_length);
-    return orientation;
+// In a damaged file, the library may find scans that survey_markers did not.
+static void on_progress(j_common_ptr library) {
+    jpeg_reader *reader = library->client_data;
+    limit_scans(reader, (size_t)reader->library.input_scan_number);
+}
+
+// Returns the number of scans. The library could keep the EXIF segments, but its time for that
+// grows with the square of their number. XMP uses the same marker, and may come first.
+static size_t survey_markers(const uint8_t *at, const uint8_t *end, int *orientation) {
+    size_t scans = 0;
+    while ((at = memchr(at, MARKER, (size_t)(end - at))) && end - at >= 4 && at[1] != JPEG_EOI) {
+        int code = *++at;
+        if (code < FIRST_SIZED_MARKER || code == MARKER || (code >= JPEG_RST0 && code < JPEG_EOI))
+            continue;
+        const uint8_t *body = at + 3;
+        size_t size = MIN((size_t)MAX(at[1] << 8 | at[2], 2) - 2, (size_t)(end - body));
+        if (code == EXIF_MARKER && scans == 0 && !*orientation)
+            *orientation = exif_orientation(body, size);
+        scans += code == SCAN_MARKER;
+        at = body + size;
+    }
+    return scans;
 }
 
 // Inks are stored inverted, as Adobe's programs write them, so 255 lets all light through.
@@ -70,9 +87,18 @@ static void inks_to_light(uint8_t *pixels, size_t count) {
     }
 }
 
+static bool describe(j_decompress_ptr library, raster *out, brisk_error *error) {
+    size_t width = library->image_width, height = library->image_height;
+    if (jpeg_has_multiple_scans(library)) // which add up in a coefficient for each sample
+        out->library_bytes = ROUND_UP(width, LARGEST_UNIT) * ROUND_UP(height, LARGEST_UNIT) *
+                             library->num_components * sizeof(JCOEF);
+    return raster_set_size(out, width, height,
+                           library->num_components == INKS ? INKS : IMAGE_CHANNELS, error);
+}
+
 static bool read_pixels(j_decompress_ptr library, raster *out, brisk_error *error) {
-    int channels = library->num_components == INKS ? INKS : IMAGE_CHANNELS;
-    if (!raster_allocate(out, library->image_width, library->image_height, channels, error))
+    int channels = out->channels;
+    if (!raster_allocate(out, error))
         return false;
     library->out_color_space = channels == INKS ? JCS_CMYK : JCS_RGB;
     jpeg_start_decompress(library);
@@ -92,10 +118,10 @@ static bool read_file(jpeg_reader *reader, const uint8_t *bytes, size_t length, 
     jpeg_create_decompress(&reader->library);
     reader->library.progress = &reader->progress;
     jpeg_mem_src(&reader->library, bytes, length);
-    jpeg_save_markers(&reader->library, EXIF_MARKER, UINT16_MAX);
     jpeg_read_header(&reader->library, TRUE);
-    out->orientation = find_orientation(reader->library.marker_list);
-    return read_pixels(&reader->library, out, reader->error);
+    limit_scans(reader, survey_markers(bytes, bytes + length, &out->orientation));
+    return describe(&reader->library, out, reader->error) &&
+           (out->header_only || read_pixels(&reader->library, out, reader->error));
 }
 
 bool decode_jpeg(const uint8_t *bytes, size_t length, raster *out, brisk_error *error) {

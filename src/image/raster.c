@@ -3,9 +3,12 @@
 
 #include "image/decoder.h"
 
-enum { TURN_BAND = 32 }; // rows turned together, so that columns are read a cache line at a time
+enum {
+    TURN_BAND = 32,  // rows turned together, so that columns are read a cache line at a time
+    ROW_BYTES = 256, // for each column, in the rows that a library works on
+};
 
-bool raster_allocate(raster *out, uint32_t width, uint32_t height, int channels,
+bool raster_set_size(raster *out, uint32_t width, uint32_t height, int channels,
                      brisk_error *error) {
     if ((uint64_t)width * height > IMAGE_MAX_PIXELS || MAX(width, height) > IMAGE_MAX_SIDE)
         return error_field(error, "",
@@ -13,12 +16,17 @@ bool raster_allocate(raster *out, uint32_t width, uint32_t height, int channels,
                            "scale it down",
                            width, height, IMAGE_MAX_PIXELS, IMAGE_MAX_SIDE);
     out->size = (image_size){(int)width, (int)height};
-    out->pixels = malloc((size_t)width * height * channels);
-    return out->pixels || error_no_memory(error);
+    out->channels = channels;
+    return true;
 }
 
 static size_t pixel_count(const raster *stored) {
     return (size_t)stored->size.width * stored->size.height;
+}
+
+bool raster_allocate(raster *out, brisk_error *error) {
+    out->pixels = malloc(pixel_count(out) * out->channels);
+    return out->pixels || error_no_memory(error);
 }
 
 static void composite_on_white(raster *stored) {
@@ -47,6 +55,14 @@ static walk walk_of(const raster *stored) {
     if (turn >= 5)
         return (walk){{(int)height, (int)width}, start, along_column, along_row};
     return (walk){stored->size, start, along_row, along_column};
+}
+
+image_header raster_header(const raster *stored) {
+    size_t pixels = pixel_count(stored), rows = (size_t)stored->size.width * ROW_BYTES;
+    size_t turned = stored->orientation > 1 ? pixels * IMAGE_CHANNELS : 0;
+    size_t result = pixels * stored->channels;
+    return (image_header){walk_of(stored).size, result,
+                          result + MAX(stored->library_bytes + rows, turned)};
 }
 
 static bool turn_upright(raster *stored, brisk_error *error) {

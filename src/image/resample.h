@@ -13,5 +13,8 @@ typedef struct resampling {
     int left, top; // of the result on the target; either may be negative
 } resampling;
 
+// The most that it holds in weights and lines, for each pixel of the canvas's longer side.
+enum { RESAMPLE_LINE_BYTES = 160 };
+
 // Leaves the target's other pixels alone. The result must overlap it.
 bool resample(const image *source, const resampling *how, image *target, brisk_error *error);

@@ -30,20 +30,12 @@ static bool allocate_black(image *out, image_size size, brisk_error *error) {
     return out->pixels != NULL;
 }
 
-static bool allocate_tiles(const tiling_rule *rule, image_size grid, tiles *out,
-                           brisk_error *error) {
-    out->columns = grid.width / rule->tile_size;
-    out->rows = grid.height / rule->tile_size;
-    out->count = out->columns * out->rows + 1;
-    out->size = square(rule->tile_size);
-    out->pixels = calloc(out->count, tile_bytes(out));
-    if (!out->pixels)
-        error_no_memory(error);
-    return out->pixels != NULL;
-}
-
 static image tile_at(const tiles *all, int index) {
     return (image){all->size, all->pixels + index * tile_bytes(all)};
+}
+
+static image_size grid_size(const tiles *all) {
+    return (image_size){all->columns * all->size.width, all->rows * all->size.height};
 }
 
 static void copy_tiles(const tiling_rule *rule, const image *grid, int first, tiles *out) {
@@ -82,8 +74,6 @@ static bool cut_middle(const tiling_rule *rule, const image *source, tiles *out,
     how.scaled = with_short_side(how.canvas, rule->edge);
     how.left = (int)ceil((rule->tile_size - how.scaled.width) / 2.0);
     how.top = (int)ceil((rule->tile_size - how.scaled.height) / 2.0);
-    if (!allocate_tiles(rule, square(0), out, error))
-        return false;
     image tile = tile_at(out, 0);
     return resample(source, &how, &tile, error);
 }
@@ -114,13 +104,13 @@ static image_size fit_into(image_size size, image_size grid) {
 }
 
 static bool cut_grid(const tiling_rule *rule, const image *source, tiles *out, brisk_error *error) {
-    image_size size = best_grid(rule, source->size);
+    image_size size = grid_size(out);
     resampling how = {rule->filter, source->size, .scaled = fit_into(source->size, size)};
     how.left = (size.width - how.scaled.width) / 2;
     how.top = (size.height - how.scaled.height) / 2;
     image grid;
-    bool ok = allocate_black(&grid, size, error) && allocate_tiles(rule, size, out, error) &&
-              stretch(rule, source, tile_at(out, 0), error) && resample(source, &how, &grid, error);
+    bool ok = allocate_black(&grid, size, error) && stretch(rule, source, tile_at(out, 0), error) &&
+              resample(source, &how, &grid, error);
     if (ok)
         copy_tiles(rule, &grid, 1, out);
     free(grid.pixels);
@@ -141,11 +131,24 @@ static image_size at_least(image_size size, int side) {
     return (image_size){MAX(size.width, side), MAX(size.height, side)};
 }
 
+static image_size scaled_to_edge(const tiling_rule *rule, image_size size) {
+    return at_least(with_long_side(size, rule->edge, 2), 1);
+}
+
+static image_size in_whole_tiles(const tiling_rule *rule, image_size scaled) {
+    int side = rule->tile_size, edge = ROUND_UP(MAX(scaled.width, scaled.height), side);
+    return at_least(with_long_side(scaled, edge, side), side);
+}
+
+// Nothing, if the whole image is the only tile.
+static image_size split_grid(const tiling_rule *rule, image_size size) {
+    image_size grid = in_whole_tiles(rule, scaled_to_edge(rule, size));
+    return rule->whole_only || same_size(grid, square(rule->tile_size)) ? square(0) : grid;
+}
+
 // Replaces the image, which the caller frees either way.
 static bool stretch_to_whole_tiles(const tiling_rule *rule, image *scaled, brisk_error *error) {
-    int side = rule->tile_size;
-    int edge = ROUND_UP(MAX(scaled->size.width, scaled->size.height), side);
-    image_size size = at_least(with_long_side(scaled->size, edge, side), side);
+    image_size size = in_whole_tiles(rule, scaled->size);
     if (same_size(size, scaled->size))
         return true;
     image before = *scaled;
@@ -154,21 +157,15 @@ static bool stretch_to_whole_tiles(const tiling_rule *rule, image *scaled, brisk
     return ok;
 }
 
-static bool split(const tiling_rule *rule, const image *scaled, tiles *out, brisk_error *error) {
-    bool alone = rule->whole_only || same_size(scaled->size, square(rule->tile_size));
-    if (!allocate_tiles(rule, alone ? square(0) : scaled->size, out, error))
-        return false;
-    copy_tiles(rule, scaled, 0, out);
-    return stretch(rule, scaled, tile_at(out, out->count - 1), error);
-}
-
 static bool cut_split(const tiling_rule *rule, const image *source, tiles *out,
                       brisk_error *error) {
-    image_size size = at_least(with_long_side(source->size, rule->edge, 2), 1);
     image scaled;
-    bool ok = allocate_black(&scaled, size, error) && stretch(rule, source, scaled, error) &&
+    bool ok = allocate_black(&scaled, scaled_to_edge(rule, source->size), error) &&
+              stretch(rule, source, scaled, error) &&
               (rule->whole_only || stretch_to_whole_tiles(rule, &scaled, error)) &&
-              split(rule, &scaled, out, error);
+              stretch(rule, &scaled, tile_at(out, out->count - 1), error);
+    if (ok)
+        copy_tiles(rule, &scaled, 0, out);
     free(scaled.pixels);
     return ok;
 }
@@ -204,12 +201,7 @@ static image_size size_within_area(const tiling_rule *rule, image_size size) {
 
 static bool cut_whole(const tiling_rule *rule, const image *source, tiles *out,
                       brisk_error *error) {
-    image_size size =
-        rule->kind == TILING_AREA ? size_within_area(rule, source->size) : square(rule->tile_size);
-    image tile;
-    bool ok = allocate_black(&tile, size, error) && stretch(rule, source, tile, error);
-    *out = (tiles){.count = 1, .size = size, .pixels = tile.pixels};
-    return ok;
+    return stretch(rule, source, tile_at(out, 0), error);
 }
 
 // ---- Choosing ----
@@ -237,16 +229,43 @@ static bool is_usable(const tiling_rule *rule) {
     return usable;
 }
 
-bool tiles_cut(const tiling_rule *rule, const image *source, tiles *out, brisk_error *error) {
+bool tiles_measure(const tiling_rule *rule, image_size size, tiles *out, brisk_error *error) {
     *out = (tiles){0};
     if (!is_usable(rule))
         return error_set(error, BRISK_BAD_MODEL,
                          "the model's image sizes or resampling filter are not supported");
+    image_size grid = rule->kind == TILING_GRID    ? best_grid(rule, size)
+                      : rule->kind == TILING_SPLIT ? split_grid(rule, size)
+                                                   : square(0);
+    out->columns = grid.width / rule->tile_size;
+    out->rows = grid.height / rule->tile_size;
+    out->count = out->columns * out->rows + 1;
+    out->size = rule->kind == TILING_AREA ? size_within_area(rule, size) : square(rule->tile_size);
+    return true;
+}
+
+// Every row of a thin image that is padded becomes as wide as the tile.
+int64_t tiles_source_pixels(const tiling_rule *rule, image_size size) {
+    int width = rule->kind == TILING_PAD ? MAX(size.width, rule->tile_size) : size.width;
+    return (int64_t)width * size.height;
+}
+
+// At most two scaled images, and one that is scaled along one axis only.
+size_t tiles_working_bytes(const tiling_rule *rule, image_size size, const tiles *shape) {
+    int64_t scaled = MAX(shape->count * area_of(shape->size), area_of(square(rule->edge)));
+    return (size_t)(3 * scaled + tiles_source_pixels(rule, size)) * IMAGE_CHANNELS +
+           (size_t)MAX(size.width, size.height) * RESAMPLE_LINE_BYTES;
+}
+
+bool tiles_cut(const tiling_rule *rule, const image *source, tiles *out, brisk_error *error) {
     static bool (*const CUTTERS[])(const tiling_rule *, const image *, tiles *, brisk_error *) = {
         [TILING_CROP] = cut_middle, [TILING_PAD] = cut_middle,   [TILING_GRID] = cut_grid,
         [TILING_SPLIT] = cut_split, [TILING_SQUARE] = cut_whole, [TILING_AREA] = cut_whole,
     };
-    bool ok = CUTTERS[rule->kind](rule, source, out, error);
+    if (!tiles_measure(rule, source->size, out, error))
+        return false;
+    out->pixels = calloc(out->count, tile_bytes(out));
+    bool ok = out->pixels ? CUTTERS[rule->kind](rule, source, out, error) : error_no_memory(error);
     if (!ok) {
         free(out->pixels);
         *out = (tiles){0};

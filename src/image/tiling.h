@@ -48,3 +48,10 @@ static inline size_t tile_bytes(const tiles *cut) {
 
 // A rule that cannot be followed fails as BRISK_BAD_MODEL.
 bool tiles_cut(const tiling_rule *rule, const image *source, tiles *out, brisk_error *error);
+// Gives all of the same but the pixels.
+bool tiles_measure(const tiling_rule *rule, image_size size, tiles *out, brisk_error *error);
+// What the time of cutting grows with: the image's pixels, and any padding that is scaled with
+// them.
+int64_t tiles_source_pixels(const tiling_rule *rule, image_size size);
+// About the most that cutting holds at once, besides the image and its tiles.
+size_t tiles_working_bytes(const tiling_rule *rule, image_size size, const tiles *shape);

@@ -142,6 +142,7 @@ SOUND_FILES = {
     "png-16": raw_png(SIZE, 16, 2, noise(SIZE, 6)),
     "png-16-alpha": raw_png(SIZE, 16, 6, noise(SIZE, 8)),
     "png-interlaced": interlaced_png(),
+    "png-spare-row": raw_png((37, 21), 8, 2, noise(SIZE)),
     "png-late-exif": raw_png(SIZE, 8, 2, noise(SIZE), after=png_chunk(b"eXIf", exif(8)[6:])),
     "webp": save(picture(), "WEBP"),
     "webp-lossless": save(picture(), "WEBP", lossless=True),
@@ -202,6 +203,11 @@ def jpeg_of_many_scans():
     return bytes(file[:start] + file[start : file.index(b"\xff\xc4", start)] * 65 + b"\xff\xd9")
 
 
+def png_with_surplus(interlaced):
+    """After its one pixel come 4 MB of zeros, which a larger file could make gigabytes."""
+    return raw_png((1, 1), 8, 0, [np.zeros(4 << 20, np.uint8)], interlaced)
+
+
 REFUSED_FILES = [
     (b"", "is empty"),
     (b"\xff", "not recognised; use JPEG, PNG or WebP"),
@@ -220,6 +226,8 @@ REFUSED_FILES = [
     (jpeg_of_many_scans(), "more than 64 scans"),
     (raw_png(SIZE, 8, 2, noise(SIZE)[:5]), "PNG file is damaged"),
     (SOUND_FILES["png"][:99] + b"oops" + SOUND_FILES["png"][103:], "PNG file is damaged"),
+    (png_with_surplus(False), "more data than its pixels need"),
+    (png_with_surplus(True), "damaged: it has more data"),
     (webp_claiming(0, 0), "WebP file is damaged"),
 ]
 
@@ -236,6 +244,18 @@ def test_a_file_that_is_cut_short_is_refused(decode, name):
     file = SOUND_FILES[name]
     for line in decode(*(file[:length] for length in range(16, len(file) - 8, 53))):
         assert "cut short" in line or "damaged" in line
+
+
+def test_a_million_empty_segments_do_not_stall_a_jpeg(decode):
+    file = SOUND_FILES["jpeg-xmp"]
+    padded = file[:2] + b"\xff\xe1\0\2" * 1_000_000 + file[2:]
+    np.testing.assert_array_equal(*decode(padded), as_pillow_sees(file))
+
+
+def test_only_the_images_own_scans_count(decode):
+    many = b"\xff\xda\0\2" * 100
+    file = save(picture(), "JPEG", progressive=True, comment=many, restart_marker_rows=1) + many
+    np.testing.assert_array_equal(*decode(file), as_pillow_sees(file))
 
 
 def test_random_damage_gives_pixels_or_an_error(decode):

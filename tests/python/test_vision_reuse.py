@@ -61,13 +61,24 @@ def test_requests_at_once_share_the_work_and_keep_their_bits(server):
         assert ask(server, chat, cache_prompt=False, **settings)["logprobs"] == reply["logprobs"]
 
 
+def blank(size):
+    Image.new("1", size).save(file := io.BytesIO(), "PNG")
+    return image_part(file.getvalue())
+
+
 def test_small_files_of_many_pixels_are_limited(brisk, tmp_path):
-    Image.new("1", (65535, 1024)).save(file := io.BytesIO(), "PNG")
-    question = user(*[image_part(file.getvalue())] * 100)
-    with serve(brisk, write_folder(tmp_path / "model", MODELS["llava-cropped"])) as server:
-        status, reply = server.ask(CHAT, {"messages": [question], "cache_prompt": False})
-    assert status == 400
-    assert re.search("first 9 images .* pixels", reply["error"]["message"])
+    """The model pads, and so scales each row of a thin image to its tile's 63 pixels."""
+    refusals = [
+        ([blank((65535, 1024))] * 100, "first 9 images come to more than 536870912 pixels,"),
+        ([blank((1, 65535))] * 200, "first 131 images come to more than 536870912 pixels,"),
+        ([blank((1, 1)), blank((8193, 8192))], "image 2: 8193 x 8192 pixels is past the limit"),
+        ([blank((1, 1))] * 1025, "1025 images are more than the limit of 1024"),
+    ]
+    with serve(brisk, write_folder(tmp_path / "model", MODELS["llava-1.5"])) as server:
+        for parts, cause in refusals:
+            status, reply = server.ask(CHAT, {"messages": [user(*parts)], "cache_prompt": False})
+            assert status == 400
+            assert cause in reply["error"]["message"]
 
 
 def test_a_chat_with_images_slides(brisk, tiny_vision_model):
