@@ -65,9 +65,13 @@ static bool wraps_language_model(const char *name) {
 }
 
 static void add_defaults(const model_settings *source, const char *text) {
-    json_object *defaults = text && source->json ? json_tokener_parse(text) : NULL;
-    if (!defaults)
+    if (!text || !source->json)
         return;
+    json_object *defaults = json_tokener_parse(text);
+    if (!defaults) {
+        error_no_memory(source->error);
+        return;
+    }
     json_object_iter entry;
     json_object_object_foreachC(defaults, entry) {
         if (!json_object_object_get_ex(source->json, entry.key, NULL))

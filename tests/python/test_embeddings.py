@@ -334,6 +334,8 @@ def test_what_cannot_be_followed_is_refused(brisk, tmp_path):
     assert '"Dense" module' in refused()
     tiny.write_modules(tmp_path, 64, "max_tokens")
     assert "pooling that is not supported" in refused()
+    tiny.write_json(tmp_path / "modules.json", [{"type": "Pooling", "path": "1_Pooling/../.."}])
+    assert "outside the model's" in refused()
     for change, named in [
         ({"hidden_size": 128}, "does not suit"),
         ({"num_hidden_layers": 3}, "layer.2.attention.self.query.weight is missing"),

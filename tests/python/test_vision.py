@@ -171,3 +171,11 @@ def test_a_named_projector_is_refused(
     assert done.returncode == 1
     assert words in done.stderr
     assert str(path) in done.stderr
+
+
+def test_a_tower_with_an_empty_matrix_is_refused(brisk, tmp_path):
+    sound = MODELS["llava-cropped"]
+    hollow = dataclasses.replace(sound, tower=sound.tower | {"intermediate_size": 0})
+    with np.errstate(divide="ignore"):
+        done = start(brisk, write_folder(tmp_path, hollow))
+    assert "fc1.weight is 0 x 96, which does not suit" in done.stderr

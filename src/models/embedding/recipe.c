@@ -34,6 +34,8 @@ static pooling_kind read_pooling(const model_settings *source, const char *folde
         {"weightedmean", "pooling_mode_weightedmean_tokens", POOLING_NONE},
         {"mean_sqrt_len_tokens", "pooling_mode_mean_sqrt_len_tokens", POOLING_NONE},
     };
+    if (folder && strstr(folder, ".."))
+        settings_fail(source, "modules.json names a folder outside the model's");
     char name[128];
     snprintf(name, sizeof name, "%.100s/config.json", folder && *folder ? folder : ".");
     model_settings file = other_file(source, name);

@@ -89,7 +89,8 @@ const tensor *vision_weight_take(const model_settings *source, vision_weight id,
     bool kernel = id.role <= VISION_LATER_PATCHES && !id.bias; // [x][y][channel][row]
     int64_t found_rows = kernel ? found->dims[3] : tensor_row_count(found);
     int64_t found_columns = found->dims[0] * (kernel ? found->dims[1] * found->dims[2] : 1);
-    if (found_columns != columns || (rows ? found_rows != rows : found_rows > VISION_MAX_ROWS))
+    if (found_columns != columns || found_rows < MAX(rows, 1) ||
+        found_rows > (rows ? rows : VISION_MAX_ROWS))
         settings_fail(source,
                       "tensor %s is %" PRId64 " x %" PRId64 ", which does not suit the vision "
                       "tower's settings; download or convert the model again",
