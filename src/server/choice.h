@@ -31,9 +31,10 @@ typedef struct choice {
     double last_token_at;
     bool has_new_line;
     brisk_finish finish;
-    buffer stop_string; // the one that finished it
-    bool begun;         // whether a piece of it has been written
-    size_t text_offset; // for the dialect: characters written so far
+    buffer stop_string;  // the one that finished it
+    bool begun;          // whether a piece of it has been written
+    size_t text_offset;  // for the dialect: characters written so far
+    bool in_custom_call; // likewise: the open part calls a tool that takes free text
 } choice;
 
 // Takes a TOKEN or FINISH event. Returns false if memory ran out.

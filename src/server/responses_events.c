@@ -98,11 +98,15 @@ static void write_custom_events(reply *answer, const part_delta *delta, buffer *
 }
 
 static void write_item_events(reply *answer, const part_delta *delta, buffer *out) {
-    if (delta->opens)
+    bool is_call = delta->part->kind == PART_TOOL_CALL;
+    if (delta->opens) {
         write_item_event(answer, delta->index, STAGE_OPENING, out);
-    if (delta->part->kind != PART_TOOL_CALL)
+        answer->choices->in_custom_call =
+            is_call && responses_find_tool(answer->call->json, delta->part->name).is_custom;
+    }
+    if (!is_call)
         write_words_events(answer, delta, out);
-    else if (responses_find_tool(answer->call->json, delta->part->name).is_custom)
+    else if (answer->choices->in_custom_call)
         write_custom_events(answer, delta, out);
     else
         write_growth(answer, delta, "function_call_arguments", "arguments", out);

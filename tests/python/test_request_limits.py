@@ -15,7 +15,8 @@ OBJECTS = 1 << 17
 
 @pytest.fixture(scope="module")
 def server(brisk, tmp_path_factory):
-    config = CONFIGS["llama3"] | {"vocab_size": LONG_TOKEN + 1, "added_tokens": ["w" * 20_000]}
+    long_tokens = [f"{i:w>4000}" for i in range(len(TOKENS))]  # half of the vocabulary
+    config = CONFIGS["llama3"] | {"vocab_size": 2 * len(TOKENS), "added_tokens": long_tokens}
     model = write_gguf(tmp_path_factory.mktemp("limits") / "m.gguf", config)
     with serve(brisk, model, "-c", CONTEXT) as running:
         yield running
@@ -94,7 +95,7 @@ LIMITS = {
     ),
     "echo": (
         COMPLETIONS,
-        lambda: {"prompt": [LONG_TOKEN] * 30, "n": 128, "echo": True},
+        lambda: {"prompt": [LONG_TOKEN] * 150, "n": 128, "echo": True},
         "repeated in each choice, which would come to over 64 MiB",
     ),
     "repeated settings": (
@@ -104,15 +105,15 @@ LIMITS = {
     ),
     "whole reply": (
         COMPLETIONS,
-        lambda: {"prompt": "a", "n": 64, "logit_bias": {LONG_TOKEN: 100}, "logprobs": 1},
+        lambda: {"prompt": "a", "n": 64, "logit_bias": {9: 100}, "logprobs": 20},
         "past the limit of 256 MiB",
     ),
     "detokenized as text": (
         "/extras/detokenize",
-        lambda: {"tokens": [LONG_TOKEN] * 3400},
+        lambda: {"tokens": [LONG_TOKEN] * 17000},
         "64 MiB",
     ),
-    "detokenized": ("/detokenize", lambda: {"tokens": [LONG_TOKEN] * 3400}, "over 64 MiB"),
+    "detokenized": ("/detokenize", lambda: {"tokens": [LONG_TOKEN] * 17000}, "over 64 MiB"),
     "pieces": (
         "/tokenize",
         lambda: {"content": "z" * (2 * VALUES + 1), "with_pieces": True},
@@ -128,7 +129,7 @@ def test_a_limit_is_named(server, name):
 
 
 def test_punctuation_in_strings_is_not_counted(server):
-    table = '\\",{[' * (VALUES + 1)
+    table = '\\",{[' * (VALUES // 2)
     assert server.ask("/tokenize", {"content": "a", "other": [table, "\\"]})[0] == 200
     body = calling(json.dumps({"table": "{" * (OBJECTS + 1)}))
     assert server.ask("/apply-template", body)[0] == 200

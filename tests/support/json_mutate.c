@@ -56,14 +56,15 @@ static void replace(place at, json_object *value) {
 }
 
 static json_object *odd_value(uint64_t *seed) {
-    json_object *all = json_parse_constant(
-        "[null, true, false, 0, 1, 2, -1, 20, 259, 0.5, -1e-40, 1e999, 2147483647, -2147483649,"
-        " 18446744073709551616, \"\", \" \", \"\\u0000\", \"\\u2028\\r\", \"</s>\", \"{}\", "
-        "\"none\","
-        " [], [[]], [null], [\"\"], {}, {\"\": {}}]");
-    json_object *chosen = json_object_get(any_child(all, seed).value);
-    json_object_put(all);
-    return chosen;
+    static json_object *all;
+    all = all ? all
+              : json_parse_constant("[null, true, false, 0, 1, 2, -1, 20, 259, 0.5, -1e-40, 1e999, "
+                                    "2147483647, -2147483649,"
+                                    " 18446744073709551616, \"\", \" \", \"\\u0000\", "
+                                    "\"\\u2028\\r\", \"</s>\", \"{}\", "
+                                    "\"none\","
+                                    " [], [[]], [null], [\"\"], {}, {\"\": {}}]");
+    return copy_of(any_child(all, seed).value);
 }
 
 static json_object *changed_text(json_object *string, byte_mutator *mutate_bytes) {
