@@ -358,6 +358,32 @@ def test_long_runs_match_the_reference(driver, tmp_path):
     assert_same_ids(driver, write_folder(tmp_path, spec), reference_of(spec), texts)
 
 
+@pytest.mark.parametrize("style", STYLES)
+def test_words_of_many_windows_match_the_reference(driver, tmp_path, style):
+    spec = spec_of(style)
+    units = ["Helloworld", " ", "3", "\n", "🚀", "\u0301", "我Ж𐍈𐍈", "<|im_start|", "<|im_end|>"]
+    texts = [unit * (10_000 // len(unit)) + "x" for unit in units]
+    texts.append("".join(random.Random(2).choices("Helowrdthsin", k=20_000)))
+    assert_same_ids(driver, write_folder(tmp_path, spec), reference_of(spec), texts)
+
+
+def test_a_real_vocabulary_takes_an_enormous_word(driver, real_model):
+    reference = Tokenizer.from_file(str(real_model / "tokenizer.json"))
+    word = "".join(random.Random(2).choices(string.ascii_letters, k=300_000))
+    assert_same_ids(driver, real_model, reference, [word, " " * 100_000, "=" * 100_001])
+
+
+def test_a_words_end_may_decide_its_first_merge(driver, tmp_path):
+    """Each pair of neighbours merges before the one on its left, so no window of it is enough."""
+    letters = [chr(0x4E00 + i) for i in range(9000)]
+    pairs = [list(pair) for pair in itertools.pairwise(letters)][::-1]
+    spec = copy.deepcopy(spec_of("metaspace-never")) | {"added_tokens": []}
+    tokens = ["<unk>", *letters, *map("".join, pairs)]
+    spec["model"] |= {"vocab": {token: i for i, token in enumerate(tokens)}, "merges": pairs}
+    texts = ["".join(letters), "".join(letters[:-1])]
+    assert_same_ids(driver, write_folder(tmp_path, spec), reference_of(spec), texts)
+
+
 def test_a_pattern_may_outgrow_the_jit_stack(driver, tmp_path):
     spec = copy.deepcopy(spec_of("llama3"))
     spec["pre_tokenizer"]["pretokenizers"][0]["pattern"]["Regex"] = "(?:l|lo)+x"
@@ -407,3 +433,14 @@ def test_unsupported_folders_are_refused_by_name(driver, tmp_path, path, value, 
 def test_damaged_gguf_is_refused_by_name(driver, tmp_path, change, named):
     keys = {"model": "gpt2", "pre": "gpt-2", "tokens": ["a", "b", "ab"], "merges": ["a b"]}
     assert named in driver.refusal(write_gguf(tmp_path / "m.gguf", **keys | change))
+
+
+def test_a_gguf_pipeline_must_be_bpe(driver, tmp_path):
+    writer = gguf.GGUFWriter(tmp_path / "m.gguf", "llama")
+    writer.add_tokenizer_model("gpt2")
+    writer.add_token_list(["a"])
+    writer.add_string("tokenizer.brisk.pipeline", '{"model": {"type": "WordPiece"}}')
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.close()
+    assert "does not describe BPE" in driver.refusal(tmp_path / "m.gguf")

@@ -121,7 +121,9 @@ static bool encode_marked(const tokenizer *vocabulary, marked_text in, const tok
                   .take_word = encode_word,
                   .context = &state,
                   .error = error},
-        .merging = {.table = &vocabulary->table, .rules = &vocabulary->rules},
+        .merging = {.table = &vocabulary->table,
+                    .rules = &vocabulary->rules,
+                    .window = MERGE_USUAL_WINDOW},
     };
     bool ok = encode_around_images(&state, in);
     normalize_scratch_free(&state.normalized);

@@ -1,13 +1,20 @@
 // A word is a linked list of symbols, and a heap holds the pairs that could merge.
+//
+// A long word is merged in windows, each starting with the last symbol that was kept of the one
+// before. Symbols evolve alike whatever lies beyond a boundary that no merge crosses. So if the
+// shared symbol comes out the same in both, the windows join into just what the whole word gives.
 #include "text/tokenizer/merge.h"
 
 #include <stdlib.h>
 
 #include "base/utf8.h"
 
+enum { MAX_SYMBOL_BYTES = 4, WINDOW_GROWTH = 8 };
+
 // A symbol ends where the next starts; the last one is an empty sentinel.
 typedef struct merge_symbol {
-    uint32_t start;
+    uint32_t start;  // in the merger's copy
+    uint32_t source; // in the word
     int32_t previous;
     int32_t next;
     int32_t token;     // -1 for a character that has none
@@ -87,61 +94,106 @@ static bool has_byte_tokens(const token_table *table, const char *bytes, size_t 
     return true;
 }
 
-// Copies the word without what cannot be encoded, and returns the number of symbols.
-static int32_t make_symbols(merger *state, const char *word, size_t length) {
+// Copies up to `most` symbols from `at` on, without what cannot be encoded, and returns how many.
+static int32_t make_symbols(merger *state, text_view word, size_t at, size_t most) {
     const token_table *table = state->table;
     int32_t count = 0;
     uint32_t kept = 0;
-    for (size_t at = 0, size; at < length; at += size) {
+    for (size_t size; at < word.length && (size_t)count < most; at += size) {
+        const char *bytes = word.data + at;
         int32_t token, code;
         if (table->alphabet == ALPHABET_BYTES) {
             size = 1;
-            token = table->byte_tokens[(uint8_t)word[at]];
+            token = table->byte_tokens[(uint8_t)*bytes];
         } else {
-            size = utf8_decode(word + at, length - at, &code);
-            token = token_table_find(table, word + at, size);
+            size = utf8_decode(bytes, word.length - at, &code);
+            token = token_table_find(table, bytes, size);
         }
-        if (token < 0 && state->rules->unknown < 0 && !has_byte_tokens(table, word + at, size))
+        if (token < 0 && state->rules->unknown < 0 && !has_byte_tokens(table, bytes, size))
             continue;
-        state->symbols[count] =
-            (merge_symbol){.start = kept, .previous = count - 1, .next = count + 1, .token = token};
+        state->symbols[count] = (merge_symbol){.start = kept,
+                                               .source = (uint32_t)at,
+                                               .previous = count - 1,
+                                               .next = count + 1,
+                                               .token = token};
         count++;
         for (size_t i = 0; i < size; i++)
-            state->word.data[kept++] = word[at + i];
+            state->word.data[kept++] = bytes[i];
     }
-    state->symbols[count] = (merge_symbol){.start = kept, .next = -1};
+    state->symbols[count] =
+        (merge_symbol){.start = kept, .source = (uint32_t)at, .previous = count - 1, .next = -1};
     return count;
 }
 
+static size_t symbol_length(const merger *state, int32_t index) {
+    return state->symbols[state->symbols[index].next].start - state->symbols[index].start;
+}
+
+static bool is_unknown(const merger *state, int32_t index) {
+    const merge_symbol *symbol = &state->symbols[index];
+    return symbol->token < 0 && !has_byte_tokens(state->table, state->word.data + symbol->start,
+                                                 symbol_length(state, index));
+}
+
 // out has room for a token for each byte.
-static void emit_symbols(const merger *state, token_list *out) {
-    const merge_symbol *symbols = state->symbols;
-    bool after_unknown = false;
-    for (const merge_symbol *at = symbols; at->next >= 0; at = &symbols[at->next]) {
-        const char *bytes = state->word.data + at->start;
-        size_t length = symbols[at->next].start - at->start;
-        bool is_unknown = at->token < 0 && !has_byte_tokens(state->table, bytes, length);
-        if (at->token >= 0)
-            out->ids[out->count++] = at->token;
-        else if (!is_unknown)
-            for (size_t i = 0; i < length; i++)
-                out->ids[out->count++] = state->table->byte_tokens[(uint8_t)bytes[i]];
-        else if (!after_unknown || !state->rules->fuses_unknown)
+static void emit_symbols(const merger *state, int32_t first, int32_t end, token_list *out) {
+    for (int32_t index = first; index < end; index = state->symbols[index].next) {
+        const merge_symbol *symbol = &state->symbols[index];
+        const uint8_t *bytes = (const uint8_t *)state->word.data + symbol->start;
+        if (symbol->token >= 0)
+            out->ids[out->count++] = symbol->token;
+        else if (!is_unknown(state, index))
+            for (size_t i = 0; i < symbol_length(state, index); i++)
+                out->ids[out->count++] = state->table->byte_tokens[bytes[i]];
+        else if (!state->rules->fuses_unknown || index == 0 || !is_unknown(state, symbol->previous))
             out->ids[out->count++] = state->rules->unknown;
-        after_unknown = is_unknown;
+    }
+}
+
+// The last symbol to keep of a window. Those near its end may be different once more follows.
+static int32_t last_settled(const merger *state, int32_t count) {
+    int32_t index = state->symbols[count].previous;
+    while (index > count - count / 8)
+        index = state->symbols[index].previous;
+    return MAX(state->symbols[index].previous, 0);
+}
+
+// False if the windows are too short to agree.
+static bool merge_windows(merger *state, text_view word, size_t window, token_list *out) {
+    const merge_symbol *symbols = state->symbols;
+    for (size_t at = 0, shared_length = 0;;) {
+        int32_t count = make_symbols(state, word, at, window);
+        merge_symbols(state, count);
+        if (shared_length > 0 && symbol_length(state, 0) != shared_length)
+            return false;
+        int32_t first = shared_length > 0 ? symbols[0].next : 0;
+        if (symbols[count].source == word.length) {
+            emit_symbols(state, first, count, out);
+            return true;
+        }
+        int32_t last = last_settled(state, count);
+        if (last < count / 2)
+            return false;
+        emit_symbols(state, first, symbols[last].next, out);
+        at = symbols[last].source;
+        shared_length = symbol_length(state, last);
     }
 }
 
 static bool merge_run(merger *state, const char *word, size_t length, token_list *out) {
-    // Each merge takes one pair from the heap and adds at most two.
-    if (!buffer_reserve(&state->word, length) ||
-        !ARRAY_RESERVE(state->symbols, state->symbol_capacity, length + 1) ||
-        !ARRAY_RESERVE(state->heap, state->heap_capacity, 2 * length) ||
-        !ARRAY_RESERVE(out->ids, out->capacity, out->count + length))
-        return false;
-    merge_symbols(state, make_symbols(state, word, length));
-    emit_symbols(state, out);
-    return true;
+    size_t first = out->count;
+    for (size_t window = state->window;; window *= WINDOW_GROWTH) {
+        window = MIN(window, length);
+        // Each merge takes one pair from the heap and adds at most two.
+        if (!buffer_reserve(&state->word, MIN(length, window * MAX_SYMBOL_BYTES)) ||
+            !ARRAY_RESERVE(state->symbols, state->symbol_capacity, window + 1) ||
+            !ARRAY_RESERVE(state->heap, state->heap_capacity, 2 * window) ||
+            !ARRAY_RESERVE(out->ids, out->capacity, first + length))
+            return false;
+        if (merge_windows(state, (text_view){word, length}, window, out))
+            return true;
+        out->count = first;
+    }
 }
 
 bool merger_encode(merger *state, const char *word, size_t length, token_list *out) {

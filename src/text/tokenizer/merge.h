@@ -10,10 +10,13 @@ typedef struct merge_rules {
     int32_t unknown;        // if -1, such characters are dropped
 } merge_rules;
 
-// One thread's working memory. Set the first two members and zero the rest.
+enum { MERGE_USUAL_WINDOW = 4096 }; // small enough to stay in the cache
+
+// One thread's working memory. Set the first three members and zero the rest.
 typedef struct merger {
     const token_table *table;
     const merge_rules *rules;
+    size_t window; // how many symbols of a long word are merged at a time; it changes no token
     buffer word;
     struct merge_symbol *symbols;
     size_t symbol_capacity;
@@ -22,7 +25,8 @@ typedef struct merger {
     size_t heap_capacity;
 } merger;
 
-// Appends a word's tokens in O(n log n). False if memory runs out.
+// Appends a word's tokens: in linear time with real vocabularies, and in O(n log n) with any.
+// False if memory runs out.
 bool merger_encode(merger *state, const char *word, size_t length, token_list *out);
 void merger_free(merger *state);
 

@@ -3,6 +3,7 @@
 #include <json-c/json.h>
 #include <stdlib.h>
 
+#include "base/json_parse.h"
 #include "text/tokenizer/json_fields.h"
 #include "text/tokenizer/parts.h"
 
@@ -187,7 +188,7 @@ static bool read_merges(token_table *table, json_object *merges, brisk_error *er
 static bool keep_pipeline(tokenizer *out, json_object *root, brisk_error *error) {
     json_object_object_del(field(root, "model"), "vocab");
     json_object_object_del(field(root, "model"), "merges");
-    const char *text = json_object_to_json_string_ext(root, JSON_C_TO_STRING_PLAIN);
+    const char *text = json_text(root, JSON_C_TO_STRING_PLAIN, NULL);
     out->pipeline = text ? strdup(text) : NULL;
     return out->pipeline || error_no_memory(error);
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "text/tokenizer/json_fields.h"
 #include "text/tokenizer/parts.h"
 #include "text/tokenizer/presets.h"
 
@@ -212,6 +213,8 @@ static bool read_tokenizer(tokenizer *out, token_draft *draft, json_object **pip
         *pipeline = json_tokener_parse(source);
         if (!*pipeline)
             return bad_key(error, PIPELINE_KEY, "is not JSON");
+        if (is_wordpiece(field(*pipeline, "model")))
+            return bad_key(error, PIPELINE_KEY, "does not describe BPE");
     }
     if (!(source ? tokenizer_read_pipeline(out, draft, *pipeline, error)
                  : read_standard_options(out, draft, files, is_sentencepiece, error)) ||

@@ -10,7 +10,7 @@
 #define WHITE_SPACE "\\t-\\r\\x{85}\\p{Z}"
 
 // Real patterns pass over a word a few times; one that needs more than this has run away.
-enum { BASE_STEPS = 1 << 20, STEPS_PER_BYTE = 64 };
+enum { BASE_STEPS = 1 << 20, STEPS_PER_BYTE = 64, MAX_HEAP_KIB = 256 << 10 };
 
 static void translate_pattern(const char *pattern, buffer *out) {
     bool in_class = false;
@@ -113,6 +113,7 @@ static bool prepare_run(split_run *run, size_t length) {
         return error_no_memory(run->error);
     uint64_t steps = BASE_STEPS + (uint64_t)length * STEPS_PER_BYTE;
     pcre2_set_match_limit(run->limits, (uint32_t)MIN(steps, UINT32_MAX));
+    pcre2_set_heap_limit(run->limits, MAX_HEAP_KIB);
     return true;
 }
 
