@@ -183,6 +183,12 @@ def test_a_grammar_stops_growing_at_its_limit(reader, source, tools, keys):
     assert reader.ask(source, tools=offered, choice="required")["field"] == "tools"
 
 
+def test_a_wide_schema_is_not_copied_for_every_type(reader):
+    wide = {"type": ["string"] * 4000} | {f"note{i}": 1 for i in range(20_000)}
+    answer = reader.ask(XML, tools=[tool("f", {"x": wide})], choice="required")
+    assert "too many choices" in answer["error"]
+
+
 @pytest.mark.parametrize(
     ("rules", "field", "word"),
     [

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/json_parse.h"
 #include "text/chat_messages.h"
 #include "text/chat_reshape.h"
 #include "text/reply/grammar_rules.h"
@@ -27,7 +28,7 @@ static bool tell_of_tools(const reply_form *self, const call_syntax *calls, bris
     if (calls == &generic_calls)
         return chat_describe_tools(chat, self->tools.shown) || error_no_memory(error);
     size_t length = 0;
-    if (!json_object_to_json_string_length(self->tools.shown, JSON_C_TO_STRING_PLAIN, &length) ||
+    if (!json_text(self->tools.shown, JSON_C_TO_STRING_PLAIN, &length) ||
         !put_member(chat->variables, "tools", json_object_get(self->tools.shown)))
         return error_no_memory(error);
     chat->byte_count += length;

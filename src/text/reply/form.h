@@ -21,6 +21,7 @@ struct reply_form {
     buffer grammar;
     buffer relaxed;
     size_t schema_work;
+    size_t xml_work;
     const char *markers[FORM_MAX_MARKERS];
     size_t marker_count;
 };

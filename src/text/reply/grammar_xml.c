@@ -3,6 +3,7 @@
 #include <json-c/linkhash.h>
 #include <stdio.h>
 
+#include "base/json_parse.h"
 #include "grammar/grammar.h"
 #include "grammar/schema.h"
 #include "text/reply/grammar_rules.h"
@@ -10,6 +11,8 @@
 // A string whose length is counted cannot hold '<', as it would have to be told from the closing
 // tag. That is worse than passing over a loose bound, where the tool allows it.
 enum { LOOSE_LENGTH = 1024, MAX_CHOICES = 4096, MAX_DEPTH = 32 };
+// For all of a request's tools. A unit is a member that is copied, or a listed value.
+enum { MAX_XML_WORK = 1 << 20, WORK_PER_CHOICE = 16 };
 enum { BARE_TYPES = TYPE_STRING | TYPE_BOOLEAN | TYPE_NULL };
 
 #define CLOSING "\"\\n" TAG_PARAMETER_END "\""
@@ -24,7 +27,8 @@ typedef struct xml_job {
     // the argument's other types.
     bool has_free_string;
     const char *narrowing;
-    size_t *work;
+    size_t *work; // as in a schema_job
+    size_t *xml_work;
     buffer *out;
     buffer *relaxed;
     brisk_error *error;
@@ -64,7 +68,7 @@ static void add_word(xml_job *job, const char *text, size_t length) {
 
 static void add_constant(xml_job *job, json_object *value) {
     size_t length = 0;
-    const char *text = json_object_to_json_string_length(value, JSON_C_TO_STRING_PLAIN, &length);
+    const char *text = json_text(value, JSON_C_TO_STRING_PLAIN, &length);
     if (json_object_is_type(value, json_type_string))
         add_word(job, json_object_get_string(value), (size_t)json_object_get_string_len(value));
     else if (text)
@@ -89,12 +93,15 @@ static grammar *compile_as_json(xml_job *job, json_object *schema) {
 // The grammar may spell a value in several ways, but spells it this way if it allows it at all.
 static void add_if_allowed(xml_job *job, const grammar *rules, json_object *value) {
     size_t length = 0;
-    const char *text = json_object_to_json_string_length(
-        value, JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE, &length);
+    const char *text =
+        json_text(value, JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE, &length);
     matcher *place = text ? matcher_new(rules) : NULL;
     job->line.failed |= !place;
     if (place && matcher_advance(place, text, length) && matcher_can_end(place))
         add_constant(job, value);
+    brisk_error failure;
+    job->line.failed |=
+        place && !matcher_check(place, &failure) && failure.status == BRISK_OUT_OF_MEMORY;
     matcher_free(place);
 }
 
@@ -159,6 +166,7 @@ static bool add_value(xml_job *job, json_object *given, int depth);
 static bool add_each_type(xml_job *job, json_object *schema, json_object *types, int depth) {
     bool added = true;
     for (size_t i = 0; added && i < item_count(types); i++) {
+        *job->xml_work += (size_t)json_object_object_length(schema);
         json_object *narrowed = copy_members(schema);
         added = put_member(narrowed, "type", json_object_get(json_object_array_get_idx(types, i)))
                     ? add_value(job, narrowed, depth + 1)
@@ -197,17 +205,19 @@ static void note_narrowing(xml_job *job, json_object *schema) {
 }
 
 static bool check_size(xml_job *job, int depth) {
-    bool is_small = depth <= MAX_DEPTH && ++job->choice_count <= MAX_CHOICES &&
+    bool is_small = depth <= MAX_DEPTH && *job->xml_work <= MAX_XML_WORK &&
+                    ++job->choice_count <= MAX_CHOICES &&
                     job->out->length + job->line.length <= GRAMMAR_MAX_BYTES;
     return is_small || error_set(job->error, BRISK_INVALID_ARGUMENT,
                                  "the schema has too many choices, at #/properties/%s", job->key);
 }
 
 static bool add_value(xml_job *job, json_object *given, int depth) {
-    if (!check_size(job, depth))
-        return false;
     json_object *root = job->called->parameters, *schema = schema_resolve(given, root);
     json_object *listed = member_of(schema, "enum"), *choices = member_of(schema, "anyOf");
+    *job->xml_work += WORK_PER_CHOICE + item_count(listed);
+    if (!check_size(job, depth))
+        return false;
     unsigned types = schema_types(schema, root);
     if (types & ~BARE_TYPES && !(types & BARE_TYPES && item_count(choices) > 0))
         note_narrowing(job, schema);
@@ -243,36 +253,52 @@ static bool add_argument(xml_job *job, const char *key, json_object *schema, boo
     return added && (!job->has_free_string || !job->narrowing || pass_over(job, job->narrowing));
 }
 
-static const char *name_at(json_object *names, size_t index) {
-    const char *name = json_object_get_string(json_object_array_get_idx(names, index));
-    return name ? name : "";
+// The names as an object's keys, in order and each once. NULL without memory.
+static json_object *name_set(json_object *names) {
+    json_object *set = json_object_new_object();
+    for (size_t i = 0; set && i < item_count(names); i++) {
+        json_object *name = json_object_array_get_idx(names, i);
+        if (json_object_is_type(name, json_type_string) &&
+            json_object_object_add(set, json_object_get_string(name), NULL) != 0) {
+            json_object_put(set);
+            return NULL;
+        }
+    }
+    return set;
 }
 
-static bool is_among(json_object *names, const char *name) {
-    for (size_t i = 0; i < item_count(names); i++)
-        if (strcmp(name_at(names, i), name) == 0)
-            return true;
-    return false;
+static bool add_declared(xml_job *job, json_object *properties, json_object *required) {
+    if (!json_object_is_type(properties, json_type_object))
+        return true;
+    json_object_object_foreach(properties, key, value) {
+        bool is_banned =
+            json_object_is_type(value, json_type_boolean) && !json_object_get_boolean(value);
+        if (!is_banned &&
+            !add_argument(job, key, value, json_object_object_get_ex(required, key, NULL)))
+            return false;
+    }
+    return true;
+}
+
+static bool add_undeclared(xml_job *job, json_object *properties, json_object *required) {
+    json_object_iter name;
+    json_object_object_foreachC(required, name) {
+        if (!member_of(properties, name.key) &&
+            !add_argument(job, name.key, tool_parameter(job->called, name.key), true))
+            return false;
+    }
+    return true;
 }
 
 static bool add_arguments(xml_job *job, json_object *schema) {
     json_object *properties = member_of(schema, "properties");
-    json_object *required = member_of(schema, "required");
-    if (json_object_is_type(properties, json_type_object)) {
-        json_object_object_foreach(properties, key, value) {
-            bool is_banned =
-                json_object_is_type(value, json_type_boolean) && !json_object_get_boolean(value);
-            if (!is_banned && !add_argument(job, key, value, is_among(required, key)))
-                return false;
-        }
-    }
-    for (size_t i = 0; i < item_count(required); i++) {
-        const char *key = name_at(required, i);
-        if (!member_of(properties, key) &&
-            !add_argument(job, key, tool_parameter(job->called, key), true))
-            return false;
-    }
-    return true;
+    json_object *required = name_set(member_of(schema, "required"));
+    if (!required)
+        return error_no_memory(job->error);
+    bool added =
+        add_declared(job, properties, required) && add_undeclared(job, properties, required);
+    json_object_put(required);
+    return added;
 }
 
 bool write_xml_arguments(reply_form *form, const tool *called, const char *rule, buffer *relaxed,
@@ -297,6 +323,7 @@ bool write_xml_arguments(reply_form *form, const tool *called, const char *rule,
     xml_job job = {.called = called,
                    .rule = rule,
                    .work = &form->schema_work,
+                   .xml_work = &form->xml_work,
                    .out = out,
                    .relaxed = relaxed,
                    .error = error};

@@ -3,6 +3,7 @@
 
 #include <json-c/linkhash.h>
 
+#include "base/json_parse.h"
 #include "text/chat_messages.h"
 
 static bool is_word(json_object *value, const char *word) {
@@ -32,7 +33,7 @@ static bool spell_default(json_object *properties, const char *key, json_object 
         !json_object_object_get_ex(schema, "default", &given) ||
         json_object_is_type(given, json_type_string))
         return true;
-    const char *text = json_object_to_json_string_ext(given, JSON_C_TO_STRING_PLAIN);
+    const char *text = json_text(given, JSON_C_TO_STRING_PLAIN, NULL);
     json_object *copy = text ? copy_members(schema) : NULL;
     return put_member(properties, key, copy) &&
            put_member(copy, "default", json_object_new_string(text));

@@ -1,12 +1,8 @@
-// Checking and completing tools, and reading types from their schemas.
+// Checking and completing tools.
 #include "text/reply/tools.h"
 
-#include <json-c/json_pointer.h>
 #include <json-c/linkhash.h>
 #include <stdlib.h>
-
-// Schemas may refer to themselves.
-enum { MAX_REFERENCES = 16, MAX_SCHEMAS_VISITED = 256 };
 
 json_object *member_of(json_object *json, const char *key) {
     return json_object_is_type(json, json_type_object) ? json_object_object_get(json, key) : NULL;
@@ -135,116 +131,6 @@ const tool *tool_list_find(const tool_list *self, const char *name) {
         if (strcmp(self->items[i].name, name) == 0)
             return &self->items[i];
     return NULL;
-}
-
-// ---- Types ----
-
-json_object *schema_resolve(json_object *schema, json_object *root) {
-    for (int i = 0; i < MAX_REFERENCES; i++) {
-        json_object *reference = member_of(schema, "$ref"), *target;
-        if (!json_object_is_type(reference, json_type_string))
-            break;
-        const char *pointer = json_object_get_string(reference);
-        if (pointer[0] != '#' || json_pointer_get(root, pointer + 1, &target) != 0)
-            break;
-        schema = target;
-    }
-    return schema;
-}
-
-static unsigned types_named(json_object *name) {
-    static const struct {
-        const char *name;
-        unsigned types;
-    } known[] = {
-        {"string", TYPE_STRING},   {"null", TYPE_NULL},   {"boolean", TYPE_BOOLEAN},
-        {"integer", TYPE_INTEGER}, {"array", TYPE_ARRAY}, {"number", TYPE_INTEGER | TYPE_FRACTION},
-        {"object", TYPE_OBJECT},
-    };
-    for (size_t i = 0; json_object_is_type(name, json_type_string) && i < COUNT_OF(known); i++)
-        if (strcmp(known[i].name, json_object_get_string(name)) == 0)
-            return known[i].types;
-    return TYPE_ANY;
-}
-
-unsigned value_types(json_object *value) {
-    static const unsigned types[] = {
-        [json_type_null] = TYPE_NULL,     [json_type_boolean] = TYPE_BOOLEAN,
-        [json_type_int] = TYPE_INTEGER,   [json_type_double] = TYPE_INTEGER | TYPE_FRACTION,
-        [json_type_object] = TYPE_OBJECT, [json_type_array] = TYPE_ARRAY,
-        [json_type_string] = TYPE_STRING,
-    };
-    return types[json_object_get_type(value)];
-}
-
-static unsigned union_of(json_object *list, unsigned (*types_of)(json_object *)) {
-    unsigned types = 0;
-    for (size_t i = 0; i < item_count(list); i++)
-        types |= types_of(json_object_array_get_idx(list, i));
-    return types ? types : TYPE_ANY;
-}
-
-static unsigned find_types(json_object *schema, json_object *root, int *visits_left);
-
-static unsigned types_of_choices(json_object *list, json_object *root, int *visits_left) {
-    unsigned types = 0;
-    for (size_t i = 0; i < item_count(list) && types != TYPE_ANY; i++)
-        types |= find_types(json_object_array_get_idx(list, i), root, visits_left);
-    return types ? types : TYPE_ANY;
-}
-
-static unsigned find_types(json_object *schema, json_object *root, int *visits_left) {
-    if (--*visits_left < 0)
-        return TYPE_ANY;
-    schema = schema_resolve(schema, root);
-    json_object *type = member_of(schema, "type"), *all = member_of(schema, "allOf"), *only;
-    unsigned types = item_count(type) ? union_of(type, types_named) : types_named(type);
-    if (json_object_object_get_ex(schema, "const", &only))
-        types &= value_types(only);
-    for (size_t i = 0; i < item_count(all) && *visits_left > 0; i++)
-        types &= find_types(json_object_array_get_idx(all, i), root, visits_left);
-    types &= types_of_choices(member_of(schema, "anyOf"), root, visits_left);
-    types &= types_of_choices(member_of(schema, "oneOf"), root, visits_left);
-    return types & union_of(member_of(schema, "enum"), value_types);
-}
-
-unsigned schema_types(json_object *schema, json_object *root) {
-    int visits_left = MAX_SCHEMAS_VISITED;
-    return find_types(schema, root, &visits_left);
-}
-
-typedef struct string_search {
-    const char *text;
-    size_t length;
-    json_object *root;
-    int visits_left;
-} string_search;
-
-static bool is_sought(const string_search *search, json_object *value) {
-    return json_object_is_type(value, json_type_string) &&
-           (size_t)json_object_get_string_len(value) == search->length &&
-           memcmp(json_object_get_string(value), search->text, search->length) == 0;
-}
-
-static bool find_string(string_search *search, json_object *schema) {
-    static const char *const combining[] = {"anyOf", "oneOf", "allOf"};
-    if (--search->visits_left < 0)
-        return false;
-    schema = schema_resolve(schema, search->root);
-    json_object *listed = member_of(schema, "enum");
-    bool found = is_sought(search, member_of(schema, "const"));
-    for (size_t i = 0; !found && i < item_count(listed); i++)
-        found = is_sought(search, json_object_array_get_idx(listed, i));
-    for (size_t i = 0; i < COUNT_OF(combining); i++) {
-        json_object *branches = member_of(schema, combining[i]);
-        for (size_t j = 0; !found && j < item_count(branches); j++)
-            found = find_string(search, json_object_array_get_idx(branches, j));
-    }
-    return found;
-}
-
-bool schema_lists_string(json_object *schema, json_object *root, const char *text, size_t length) {
-    return find_string(&(string_search){text, length, root, MAX_SCHEMAS_VISITED}, schema);
 }
 
 json_object *tool_parameter(const tool *called, const char *name) {
