@@ -6,8 +6,8 @@
 #include "base/log.h"
 #include "text/chat_reshape.h"
 
-// A second or two. Some real templates rescan the conversation for each message.
-enum { RENDER_STEPS = 200000000 };
+// A template that runs away reaches one of these in about a second.
+static const render_limits BASE_LIMITS = {.steps = 50000000, .bytes = 64 << 20, .output = 8 << 20};
 
 typedef struct chat_variant {
     chat_renderer renderer;
@@ -30,7 +30,7 @@ static bool variant_init(chat_variant *variant, const char *source, json_object 
         .parsed = jinja_parse(source, strlen(source), &variant->failure),
         .special_tokens = special_tokens,
         .quirks.calls = &generic_calls,
-        .base_steps = RENDER_STEPS,
+        .base_limits = BASE_LIMITS,
     };
     if (variant->renderer.parsed)
         return chat_renderer_probe(&variant->renderer, source, error);

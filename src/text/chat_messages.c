@@ -1,13 +1,13 @@
 // The brisk_chat functions, which collect a conversation.
 #include "text/chat_messages.h"
 
-#include <json-c/json_tokener.h>
-#include <limits.h>
 #include <stdlib.h>
 
-#include "base/error.h"
+#include "base/json_parse.h"
 
-enum { MAX_JSON_DEPTH = 128, BYTES_PER_ITEM = 64 };
+enum { BYTES_PER_ITEM = 64 };
+
+static const json_rules JSON_RULES = {.max_depth = 128, .max_values = 1 << 20, .lenient = true};
 
 const char *const chat_role_names[] = {"system", "developer", "user", "assistant", "tool"};
 const char *const chat_note_names[] = {"name", "tool_call_id", "reasoning_content"};
@@ -128,17 +128,18 @@ bool brisk_chat_annotate(brisk_chat *chat, const char *key, const char *value, b
     return true;
 }
 
-// Sets *problem to NULL if the text is one JSON value. Returns false if memory ran out.
-static bool parse_json(const char *text, json_object **out, const char **problem) {
-    size_t length = strlen(text);
-    json_tokener *reader = length < INT_MAX ? json_tokener_new_ex(MAX_JSON_DEPTH) : NULL;
-    if (!reader)
-        return false;
-    json_tokener_set_flags(reader, JSON_TOKENER_STRICT);
-    *out = json_tokener_parse_ex(reader, text, (int)length + 1);
-    enum json_tokener_error status = json_tokener_get_error(reader);
-    *problem = status == json_tokener_success ? NULL : json_tokener_error_desc(status);
-    json_tokener_free(reader);
+// Models do write broken calls, and one in the history must not fail every later turn. So this
+// fails only if memory runs out.
+static bool parse_arguments(chat_tool_call *call) {
+    const char *text = call->arguments_text;
+    json_object *parsed;
+    brisk_error problem;
+    if (!json_parse(text, strlen(text), JSON_RULES, &parsed, &problem))
+        return problem.status != BRISK_OUT_OF_MEMORY;
+    if (json_object_is_type(parsed, json_type_object))
+        call->arguments = parsed;
+    else
+        json_object_put(parsed);
     return true;
 }
 
@@ -152,17 +153,10 @@ bool brisk_chat_add_tool_call(brisk_chat *chat, const char *id, const char *name
     if (!arguments || !*arguments)
         arguments = "{}";
     chat_tool_call call = {id ? strdup(id) : NULL, strdup(name), strdup(arguments), NULL};
-    const char *problem;
-    if ((id && !call.id) || !call.name || !call.arguments_text ||
-        !parse_json(arguments, &call.arguments, &problem) ||
+    if ((id && !call.id) || !call.name || !call.arguments_text || !parse_arguments(&call) ||
         !ARRAY_RESERVE(message->calls, message->call_capacity, message->call_count + 1)) {
         tool_call_free(&call);
         return error_no_memory(error);
-    }
-    // Models do write broken calls, and one in the history must not fail every later turn.
-    if (!json_object_is_type(call.arguments, json_type_object)) {
-        json_object_put(call.arguments);
-        call.arguments = NULL;
     }
     message->calls[message->call_count++] = call;
     chat->byte_count += (id ? strlen(id) : 0) + strlen(name) + strlen(arguments) + BYTES_PER_ITEM;
@@ -176,11 +170,12 @@ bool brisk_chat_set_variable(brisk_chat *chat, const char *name, const char *jso
     if (strcmp(name, "messages") == 0)
         return error_field(error, name, "\"messages\" is not a variable; add messages one by one");
     json_object *parsed;
-    const char *problem;
-    if (!parse_json(json, &parsed, &problem))
-        return error_no_memory(error);
-    if (problem)
-        return error_field(error, name, "\"%.60s\" is not valid JSON: %s", name, problem);
+    brisk_error problem;
+    if (!json_parse(json, strlen(json), JSON_RULES, &parsed, &problem))
+        return problem.status == BRISK_OUT_OF_MEMORY
+                   ? error_no_memory(error)
+                   : error_field(error, name, "\"%.60s\" is not valid JSON: %s", name,
+                                 problem.message);
     if (json_object_object_add(chat->variables, name, parsed) != 0) {
         json_object_put(parsed);
         return error_no_memory(error);

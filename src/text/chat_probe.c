@@ -1,7 +1,8 @@
 // Finds a template's quirks by rendering small conversations and looking for their words.
 #include "text/chat_render.h"
 
-enum { PROBE_STEPS = 2000000 };
+// Real templates use under a hundredth of these.
+static const render_limits PROBE_LIMITS = {.steps = 500000, .bytes = 4 << 20, .output = 1 << 20};
 
 #define FIRST_WORD PROBE_ARGUMENT
 #define SECOND_WORD "probeBeta"
@@ -187,7 +188,7 @@ static void probe_reasoning(prober *probe) {
 
 bool chat_renderer_probe(chat_renderer *renderer, const char *source, brisk_error *error) {
     prober probe = {.trial = *renderer, .call_id = PROBE_CALL_ID};
-    probe.trial.base_steps = PROBE_STEPS;
+    probe.trial.base_limits = PROBE_LIMITS;
     probe_parts(&probe);
     probe_instructions(&probe, source);
     probe_calls(&probe);

@@ -3,9 +3,6 @@
 
 #include <xxhash.h>
 
-// A model's template is untrusted, so a render is bounded; the bounds grow with the conversation.
-enum { BASE_BYTES = 256 << 20, BYTES_PER_INPUT_BYTE = 64, STEPS_PER_INPUT_BYTE = 64 };
-
 static value template_text(context *run, const char *text) {
     return value_string(string_borrow(run, text, PROMPT_TEMPLATE));
 }
@@ -234,6 +231,7 @@ static value messages_value(context *run, const chat_quirks *quirks, const brisk
 typedef struct render_job {
     const chat_renderer *renderer;
     const brisk_chat *chat;
+    size_t max_output;
     prompt *out;
 } render_job;
 
@@ -255,16 +253,37 @@ static void render(context *run, void *data) {
         tokens->pairs[i].item.text->mark = PROMPT_TEMPLATE;
         dict_add(run, variables, tokens->pairs[i].key, tokens->pairs[i].item);
     }
-    string_append_to_prompt(jinja_render(run, renderer->parsed, variables), job->out);
+    const string *text = jinja_render(run, renderer->parsed, variables);
+    if (text->length > job->max_output) {
+        error_set(run->error, BRISK_INVALID_ARGUMENT, "it writes too much: over %zu MiB",
+                  job->max_output >> 20);
+        context_escape(run);
+    }
+    string_append_to_prompt(text, job->out);
+}
+
+static render_limits limits_for(render_limits base, const brisk_chat *chat) {
+    static const render_limits per_byte = {.steps = 8, .bytes = 64, .output = 4};
+    static const render_limits most = {.steps = 600000000, .bytes = 1 << 30, .output = 128 << 20};
+    // gpt-oss's template goes over the later messages again for each call.
+    enum { STEPS_PER_PAIR_OF_MESSAGES = 6 };
+    size_t size = chat->byte_count;
+    size_t rescanning = STEPS_PER_PAIR_OF_MESSAGES * chat->count * chat->count;
+    return (render_limits){
+        .steps = MIN(base.steps + per_byte.steps * size + rescanning, most.steps),
+        .bytes = MIN(base.bytes + per_byte.bytes * size, most.bytes),
+        .output = MIN(base.output + per_byte.output * size, most.output),
+    };
 }
 
 bool chat_renderer_run(const chat_renderer *renderer, const brisk_chat *chat, prompt *out,
                        brisk_error *error) {
+    render_limits limits = limits_for(renderer->base_limits, chat);
     context run;
-    context_init(&run, BASE_BYTES + BYTES_PER_INPUT_BYTE * chat->byte_count,
-                 renderer->base_steps + STEPS_PER_INPUT_BYTE * chat->byte_count);
+    context_init(&run, limits.bytes, limits.steps);
     brisk_error failure;
-    bool rendered = context_try(&run, render, &(render_job){renderer, chat, out}, &failure);
+    bool rendered =
+        context_try(&run, render, &(render_job){renderer, chat, limits.output, out}, &failure);
     context_free(&run);
     if (rendered ? out->text.failed : failure.status == BRISK_OUT_OF_MEMORY)
         return error_no_memory(error);

@@ -25,11 +25,18 @@ typedef struct chat_quirks {
     const call_syntax *calls;
 } chat_quirks;
 
+// Neither a model's template nor a conversation is trusted, so a render is bounded.
+typedef struct render_limits {
+    size_t steps;
+    size_t bytes; // of memory
+    size_t output;
+} render_limits;
+
 typedef struct chat_renderer {
     jinja_template *parsed;
     json_object *special_tokens; // strings by variable name; borrowed
     chat_quirks quirks;
-    size_t base_steps; // the limit for an empty conversation
+    render_limits base_limits; // for an empty conversation; they grow with its size
 } chat_renderer;
 
 bool chat_renderer_run(const chat_renderer *renderer, const brisk_chat *chat, prompt *out,

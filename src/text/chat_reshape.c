@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/json_parse.h"
 #include "text/reply/harmony.h"
 #include "text/reply/json_text.h"
 #include "text/reply/tools.h"
@@ -26,9 +27,9 @@ bool chat_describe_tools(brisk_chat *chat, json_object *tools) {
     buffer *out = &chat->tool_instructions;
     buffer_append_text(out, "You can use these tools:\n\n");
     for (size_t i = 0; i < item_count(tools); i++) {
-        const char *described = json_object_to_json_string_ext(
-            member_of(json_object_array_get_idx(tools, i), "function"),
-            JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE);
+        const char *described =
+            json_text(member_of(json_object_array_get_idx(tools, i), "function"),
+                      JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE, NULL);
         if (!described)
             return false;
         buffer_printf(out, "%s\n", described);

@@ -135,9 +135,17 @@ def test_real_templates_show_broken_arguments(driver, real_templates):
 
 
 def test_real_templates_take_long_chats(driver, real_templates):
-    messages = [say("user", "question " * 50), say("assistant", "answer " * 50)] * 500 + [USER]
+    messages = [say("user", "Well?"), say("assistant", "Quite.")] * 5000 + [USER]
     for name, source in real_templates.items():
-        assert driver.render(source, messages, tools=TOOLS).text.count("answer") >= 25000, name
+        assert driver.render(source, messages, tools=TOOLS).text.count("Quite.") == 5000, name
+
+
+def test_real_templates_take_many_tools(driver, real_templates):
+    function = TOOLS[0]["function"]
+    tools = [TOOLS[0] | {"function": function | {"name": f"tool{i}"}} for i in range(500)]
+    for name, source in real_templates.items():
+        few, many = (driver.render(source, [USER], tools=tools[:n]).text for n in (1, 500))
+        assert ("tool499" in many) == ("tool0" in few), name
 
 
 def each_message(check=""):

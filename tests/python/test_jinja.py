@@ -100,6 +100,11 @@ TEMPLATES = [
     "{% macro m(a) %}{{ varargs, kwargs }}{% endmacro %}{{ m(1, 2, b=3) }}",
     "{% macro m() %}<{{ caller(1) }}>{% endmacro %}{% call(x) m() %}{{ x }}{% endcall %}",
     "{% generation %}\n{% set x = 1 %}a{% endgeneration %}{{ x }}",
+    "{% set ns = namespace(n=0) %}{% for i in range(5) %}{% set ns.n = ns.n + 1 %}{% endfor %}"
+    "{% for i in range(3) %}a{% endfor %}{% for i in range(5) %}{{ i if i == 3 }}{% endfor %}"
+    "{% for i in range(5) %}{% if not ns.loop %}{% set ns.loop = loop %}"
+    "{% elif ns.loop.last %}{{ ns.n }}{% endif %}{% endfor %}",
+    "{{ (range(50) | list + [1.0, true, -0.0, 'a', none, (1,)] * 2) | unique | list }}",
     "{% if 0 %}{{ 1 | unheard_of }}{% endif %}",
     "{% for v in [nothing, none, true, 1, 1.0, 'a', [], {}, {}.items(), range(1), namespace()] %}"
     "{{ v is defined, v is none, v is boolean, v is true, v is false, v is integer, v is float,"
@@ -119,6 +124,7 @@ FAILURES = [
         ]
     ),
     *("{% if 1 %}", "{% endif %}", "{% for x in 1 %}{% endfor %}", "{% break %}", "{# a", "{{ 1"),
+    "{% for a, b in ['xy', 'z'] %}{% endfor %}",
     *("{% raw %}a", "{% nope %}", "{% set a, b = [1] %}", "{% set nested.a = 1 %}"),
     "{% macro m() %}{% endmacro %}{{ m(1) }}",
     "{% macro m(a) %}{% endmacro %}{{ m(b=1) }}",
@@ -153,3 +159,12 @@ def test_floats_print_as_in_python(driver):
     floats = [number for number in floats if math.isfinite(number)]
     shown = driver.render("{{ floats | join(' ') }}", MESSAGES, floats=floats).text
     assert shown.split() == [repr(number) for number in floats]
+
+
+def test_large_mappings_are_not_searched_in_order(driver):
+    """That would take more steps than are allowed."""
+    table = {f"key{i}": i for i in range(15_000)}
+    source = "{% for key in table | unique %}{{ table[key] }}{{ table.other }},{% endfor %}"
+    assert driver.render(source, MESSAGES, table=table).text == jinja2_render(
+        source, MESSAGES, table=table
+    )

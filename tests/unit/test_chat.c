@@ -91,24 +91,20 @@ static void assert_fails(const char *source, brisk_status status, const char *ca
 static void runaway_templates_stop(void **state) {
     (void)state;
     static const char *const cases[][2] = {
-        {"{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}", "too deeply"},
-        {"{% set ns = namespace() %}{% set ns.me = ns %}{{ ns }}", "too deeply"},
-        {"{% set ns = namespace(x=1) %}{% for i in range(9999) %}{% set ns.x = [ns.x] %}"
-         "{% endfor %}{{ ns.x | tojson }}",
-         "too deeply"},
-        {"{% set r = range(99999) %}{% for a in r %}{% for b in r %}{{ r | sum }}{% endfor %}"
+        {"{% set r = range(99999) %}{% for a in r %}{{ r | sum }}{% endfor %}",
+         "too many steps: over 50"},
+        {"{{ 'x' * 9999 * 9999999 }}", "too much memory: over 64 MiB"},
+        {"{{ 'x' * 9999 * 999 }}", "writes too much: over 8 MiB"},
+        {"{% set f = '%' + '0' * 999 * 999 + 's' %}{% for a in range(999) %}{{ f % '' }}{{ a }}"
          "{% endfor %}",
          "too many steps"},
-        {"{% if messages[0].content == 'Hi' %}{{ 'x' * 9999 * 9999999 }}{% endif %}",
-         "too much memory"},
         {"{{ 2 ** 64 }}", "64 bits"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_fails(cases[i][0], BRISK_INVALID_ARGUMENT, cases[i][1]);
 }
 
-static void deep_nesting_does_not_parse(void **state) {
-    (void)state;
+static void nest_in_every_way(void) {
     static const char *const cases[][2] = {
         {"{{", "("},
         {"{{", "["},
@@ -128,6 +124,59 @@ static void deep_nesting_does_not_parse(void **state) {
         assert_fails(source.data, BRISK_BAD_MODEL, "too deeply");
         buffer_free(&source);
     }
+}
+
+#ifndef __has_feature
+#define __has_feature(name) 0
+#endif
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+enum { STACK_SIZE = 4 << 20 }; // every variable is padded
+#else
+enum { STACK_SIZE = 512 << 10 };
+#endif
+
+static void *recurse_in_every_way(void *unused) {
+    static const char *const cases[] = {
+        "{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}",
+        "{% macro m(a=m()) %}{% endmacro %}{{ m() }}",
+        "{% set ns = namespace() %}{% set ns.me = ns %}{{ ns }}",
+        "{{ ns.x | tojson }}",
+        "{{ ns.x == ns.y }}",
+        "{{ ns.x | map(*['map'] * 999) | list }}",
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        buffer source = {0};
+        buffer_printf(&source,
+                      "{%% set ns = namespace(x=1, y=1) %%}{%% for i in range(999) %%}"
+                      "{%% set ns.x = [ns.x] %%}{%% set ns.y = [ns.y] %%}{%% endfor %%}%s",
+                      cases[i]);
+        assert_fails(source.data, BRISK_INVALID_ARGUMENT, "too deeply: over 600 levels");
+        buffer_free(&source);
+    }
+    nest_in_every_way();
+    return unused;
+}
+
+static void the_deepest_recursion_fits_a_small_stack(void **state) {
+    pthread_attr_t small;
+    pthread_t thread;
+    pthread_attr_init(&small);
+    assert_int_equal(pthread_attr_setstacksize(&small, STACK_SIZE), 0);
+    assert_int_equal(pthread_create(&thread, &small, recurse_in_every_way, state), 0);
+    pthread_join(thread, NULL);
+    pthread_attr_destroy(&small);
+}
+
+// Running each inner loop to its end would take more steps than are allowed.
+static void a_loop_ends_once_it_is_idle(void **state) {
+    (void)state;
+    buffer shown = render("{% for i in range(9999) %}{% set ns = namespace(found=false) %}"
+                          "{% for j in range(99999) %}{% if not ns.found %}"
+                          "{% set ns.found = j == 2 %}{{ j if i == 7 }}{% endif %}{% endfor %}"
+                          "{% endfor %}",
+                          new_chat("Hi", 1), BRISK_OK);
+    assert_string_equal(shown.data, "012");
+    buffer_free(&shown);
 }
 
 // Copying the sum for each message would take gigabytes, which the memory limit refuses.
@@ -204,7 +253,8 @@ int main(void) {
         cmocka_unit_test(marks_survive_every_operation),
         cmocka_unit_test(a_special_token_from_the_caller_is_content),
         cmocka_unit_test(runaway_templates_stop),
-        cmocka_unit_test(deep_nesting_does_not_parse),
+        cmocka_unit_test(the_deepest_recursion_fits_a_small_stack),
+        cmocka_unit_test(a_loop_ends_once_it_is_idle),
         cmocka_unit_test(accumulating_takes_linear_memory),
         cmocka_unit_test(threads_share_a_template),
         cmocka_unit_test(no_template_means_chatml_and_one_warning),

@@ -14,7 +14,11 @@ typedef struct arena_block {
 } arena_block;
 
 void context_init(context *run, size_t max_bytes, size_t max_steps) {
-    *run = (context){.bytes_left = max_bytes, .steps_left = max_steps, .line = 1};
+    *run = (context){.max_bytes = max_bytes,
+                     .max_steps = max_steps,
+                     .bytes_left = max_bytes,
+                     .steps_left = max_steps,
+                     .line = 1};
 }
 
 void context_free(context *run) {
@@ -63,7 +67,7 @@ static char *add_block(context *run, size_t size) {
 void *context_allocate(context *run, size_t count, size_t item_size) {
     size_t size;
     if (__builtin_mul_overflow(count, item_size, &size) || size >= run->bytes_left)
-        context_fail(run, "it needs too much memory");
+        context_fail(run, "it needs too much memory: over %zu MiB", run->max_bytes >> 20);
     size = ROUND_UP(MAX(size, 1), sizeof(int64_t));
     run->bytes_left -= MIN(size, run->bytes_left);
     if (size > BLOCK_SIZE / 8)
@@ -84,5 +88,5 @@ void *context_copy(context *run, const void *item, size_t size) {
 void context_enter(context *run) {
     context_spend(run, 1);
     if (++run->depth > MAX_DEPTH)
-        context_fail(run, "it nests or recurses too deeply");
+        context_fail(run, "it nests or recurses too deeply: over %d levels", MAX_DEPTH);
 }

@@ -10,8 +10,11 @@ typedef struct context {
     struct arena_block *blocks;
     char *unused; // the free end of the current block
     size_t unused_size;
+    size_t max_bytes;
+    size_t max_steps;
     size_t bytes_left;
     size_t steps_left;
+    size_t namespace_writes; // the only changes that outlive a scope
     int depth;
     int line; // of the template, for messages
     brisk_error *error;
@@ -37,11 +40,11 @@ void *context_copy(context *run, const void *item, size_t size) __attribute__((r
 
 static inline void context_spend(context *run, size_t steps) {
     if (steps > run->steps_left)
-        context_fail(run, "it takes too many steps");
+        context_fail(run, "it takes too many steps: over %zu", run->max_steps);
     run->steps_left -= steps;
 }
 
-// Pays for a search or comparison, which is far quicker for each byte than a step is.
+// Pays for a comparison or a hash, which is far quicker for each byte than a step is.
 static inline void context_spend_bytes(context *run, size_t bytes) {
     context_spend(run, 1 + bytes / 32);
 }

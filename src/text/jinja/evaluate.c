@@ -1,15 +1,19 @@
 // Evaluating expressions and calling macros.
 #include "text/jinja/evaluator.h"
 
-scope *scope_new(context *run, const scope *outer) {
+scope *scope_new(context *run, scope *outer) {
     return CONTEXT_NEW(run, scope, .outer = outer);
 }
 
-static value look_up(context *run, const scope *names, string *name) {
+static value look_up(context *run, scope *names, string *name) {
     for (; names; names = names->outer) {
         const value *found = dict_find(run, &names->variables, value_string(name));
-        if (found)
-            return *found;
+        if (!found)
+            continue;
+        names->was_read = true;
+        if (found->kind == VALUE_LOOP)
+            found->loop->was_read = true;
+        return *found;
     }
     const builtin *global = builtin_find(jinja_globals, name);
     return global ? builtin_bind(run, global, value_none()) : value_undefined(name);

@@ -5,19 +5,20 @@
 
 // The template, each pass of a loop, each macro call and each captured block has its own.
 typedef struct scope {
-    const struct scope *outer;
+    struct scope *outer;
     dict variables;
+    bool was_read; // one of them has been looked up
 } scope;
 
 typedef struct macro {
     const expression *definition;
-    const scope *home;
+    scope *home;
 } macro;
 
 // How a run of statements ended.
 typedef enum flow { FLOW_ONWARD, FLOW_BREAK, FLOW_CONTINUE } flow;
 
-scope *scope_new(context *run, const scope *outer);
+scope *scope_new(context *run, scope *outer);
 value evaluate_expression(context *run, scope *names, const expression *node);
 flow execute_statements(context *run, scope *names, const statement *node, string *out);
 // Runs the statements in the given scope, and returns their text.

@@ -10,6 +10,7 @@ static void assign(context *run, scope *names, const expression *target, value g
         if (owner.kind != VALUE_NAMESPACE)
             value_reject(run, owner, "a namespace");
         dict_set(run, owner.entries, value_string(target->name), given);
+        run->namespace_writes++;
     } else if (target->kind == EXPRESSION_TUPLE) {
         const list *items = value_iterate(run, given);
         const expression *part = target->items;
@@ -27,7 +28,8 @@ static void assign(context *run, scope *names, const expression *target, value g
 
 // The passes of a loop share one scope's memory, but none of its variables.
 static void begin_pass(context *run, scope *pass, const statement *node, value item) {
-    pass->variables.count = 0;
+    dict_clear(&pass->variables);
+    pass->was_read = false;
     assign(run, pass, node->target, item);
 }
 
@@ -54,9 +56,15 @@ static flow execute_for(context *run, scope *names, const statement *node, strin
         loop->index = i;
         begin_pass(run, pass, node, list_at(items, i));
         dict_add(run, &pass->variables, loop_name, (value){.kind = VALUE_LOOP, .loop = loop});
+        size_t effects = run->namespace_writes + out->length;
         flow ending = execute_statements(run, pass, node->body, out);
         finished_a_pass |= ending == FLOW_ONWARD;
-        if (ending == FLOW_BREAK)
+        // After a pass that ignored its item and did nothing, the rest would do the same. Templates
+        // that test a flag in place of `break`, as Gemma 4's does, are quadratic without this.
+        bool was_idle = !pass->was_read && !loop->was_read &&
+                        node->target->kind == EXPRESSION_NAME &&
+                        effects == run->namespace_writes + out->length;
+        if (ending == FLOW_BREAK || was_idle)
             break;
     }
     if (finished_a_pass || !node->otherwise)

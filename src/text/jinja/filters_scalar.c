@@ -204,7 +204,7 @@ static value filter_abs(const invocation *call) {
 }
 
 static value filter_round(const invocation *call) {
-    enum { MAX_PLACES = 100, STEPS_PER_CALL = 50 };
+    enum { MAX_PLACES = 100, STEPS_PER_CALL = 500 };
     if (!value_is_number(call->self))
         value_reject(call->run, call->self, "a number");
     context_spend(call->run, STEPS_PER_CALL);

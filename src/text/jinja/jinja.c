@@ -48,7 +48,7 @@ void jinja_free(jinja_template *parsed) {
 }
 
 const string *jinja_render(context *run, const jinja_template *parsed, const dict *variables) {
-    const scope *given = CONTEXT_NEW(run, scope, .variables = *variables);
+    scope *given = CONTEXT_NEW(run, scope, .variables = *variables);
     return execute_to_string(run, scope_new(run, given), parsed->body);
 }
 

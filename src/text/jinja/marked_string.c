@@ -154,7 +154,7 @@ bool code_is_letter(int32_t code) {
 size_t string_find(context *run, const string *text, const string *part, size_t from) {
     const char *match = memmem(text->bytes + from, text->length - from, part->bytes, part->length);
     size_t end = match ? (size_t)(match - text->bytes) : text->length;
-    context_spend_bytes(run, end - from + part->length);
+    context_spend(run, 1 + (end - from + part->length) / 8);
     return match ? end : STRING_NOT_FOUND;
 }
 

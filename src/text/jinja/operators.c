@@ -5,6 +5,8 @@
 
 #include "text/jinja/print.h"
 
+enum { STEPS_PER_REMAINDER = 500 }; // fmod may go a bit of the exponent at a time
+
 static int64_t integer_power(int64_t base, int64_t exponent, bool *overflow) {
     int64_t result = 1;
     for (; exponent > 0; exponent /= 2) {
@@ -54,6 +56,7 @@ static double real_arithmetic(context *run, operator_kind kind, double left, dou
         context_fail(run, "division by zero");
     if (kind == OPERATOR_DIVIDE)
         return left / right;
+    context_spend(run, STEPS_PER_REMAINDER);
     double remainder = fmod(left, right);
     if (remainder != 0 && (remainder < 0) != (right < 0))
         remainder += right;

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <utf8proc.h>
 
-enum { NUMBER_SIZE = 64, MAX_DIGITS = 17, STEPS_PER_FLOAT = 200 };
+enum { NUMBER_SIZE = 64, MAX_DIGITS = 17, STEPS_PER_FLOAT = 1000 };
 
 // At a power of two, the digits one above the nearest may read back when the nearest do not.
 static bool reads_back(char *scientific, double magnitude) {

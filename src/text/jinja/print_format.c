@@ -5,7 +5,7 @@
 
 #include "text/jinja/print.h"
 
-enum { MAX_WIDTH = 1 << 20, MAX_PRECISION = 100, STEPS_PER_NUMBER = 50 };
+enum { MAX_WIDTH = 1 << 20, MAX_PRECISION = 100, STEPS_PER_NUMBER = 500 };
 
 typedef struct field_style {
     char fill;
@@ -122,6 +122,7 @@ static value take_named(context *run, const dict *named, string *name) {
 string *print_percent(context *run, const string *pattern, value operand) {
     bool is_tuple = operand.kind == VALUE_LIST && operand.items->type == LIST_TUPLE;
     const list *positional = is_tuple ? operand.items : &(list){.values = &operand, .count = 1};
+    context_spend(run, pattern->length);
     pattern_reader reader = {run, pattern, 0};
     string *out = string_new(run);
     size_t used = 0;
@@ -163,6 +164,7 @@ static field_style read_brace_style(pattern_reader *reader) {
 
 string *print_braces(context *run, const string *pattern, const list *positional,
                      const dict *named) {
+    context_spend(run, pattern->length);
     pattern_reader reader = {run, pattern, 0};
     string *out = string_new(run);
     size_t used = 0;

@@ -1,4 +1,4 @@
-// Truth, equality, order and iteration of values, and the lists and dicts that hold them.
+// Truth, equality, order and iteration of values, and the lists that hold them.
 #include "text/jinja/value.h"
 
 const char *value_type_name(value subject) {
@@ -206,56 +206,4 @@ list *list_sort(context *run, const list *items, const list *keys, bool reverse)
     for (size_t i = 0; i < count; i++)
         list_push(run, sorted, pairs[i].item);
     return sorted;
-}
-
-dict *dict_new(context *run) {
-    return CONTEXT_NEW(run, dict, .count = 0);
-}
-
-value *dict_find(context *run, const dict *entries, value key) {
-    if (key.kind == VALUE_STRING)
-        context_spend_bytes(run, entries->count * (key.text->length + 4));
-    for (size_t i = 0; i < entries->count; i++) {
-        value other = entries->pairs[i].key;
-        if (key.kind == VALUE_STRING
-                ? other.kind == VALUE_STRING && string_equals(key.text, other.text)
-                : value_equals(run, key, other))
-            return &entries->pairs[i].item;
-    }
-    return NULL;
-}
-
-void dict_add(context *run, dict *entries, value key, value item) {
-    if (entries->count == entries->capacity) {
-        entries->capacity = 2 * entries->count + 4;
-        dict_entry *grown = context_allocate(run, entries->capacity, sizeof *grown);
-        if (entries->count)
-            memcpy(grown, entries->pairs, entries->count * sizeof *grown);
-        entries->pairs = grown;
-    }
-    entries->pairs[entries->count++] = (dict_entry){key, item};
-}
-
-void dict_set(context *run, dict *entries, value key, value item) {
-    value *slot = dict_find(run, entries, key);
-    if (slot)
-        *slot = item;
-    else
-        dict_add(run, entries, key, item);
-}
-
-list *dict_list(context *run, const dict *entries, dict_part part, list_type type) {
-    list *items = list_new(run, type);
-    for (size_t i = 0; i < entries->count; i++) {
-        dict_entry entry = entries->pairs[i];
-        if (part == DICT_ITEMS) {
-            list *pair = list_new(run, LIST_TUPLE);
-            list_push(run, pair, entry.key);
-            list_push(run, pair, entry.item);
-            list_push(run, items, value_list(pair));
-        } else {
-            list_push(run, items, part == DICT_KEYS ? entry.key : entry.item);
-        }
-    }
-    return items;
 }

@@ -58,12 +58,14 @@ typedef struct dict_entry {
 typedef struct dict {
     dict_entry *pairs;
     size_t count;
-    size_t capacity;
+    size_t capacity;    // a power of two
+    dict_entry **slots; // NULL while it is small
 } dict;
 
 typedef struct loop_state {
     const list *items;
     size_t index;
+    bool was_read; // so the template may have kept it
 } loop_state;
 
 static inline value value_undefined(string *name) {
@@ -134,4 +136,6 @@ value *dict_find(context *run, const dict *entries, value key);
 void dict_set(context *run, dict *entries, value key, value item);
 // Adds a key that is known to be new.
 void dict_add(context *run, dict *entries, value key, value item);
+// Keeps its memory.
+void dict_clear(dict *entries);
 list *dict_list(context *run, const dict *entries, dict_part part, list_type type);
