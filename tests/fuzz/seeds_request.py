@@ -29,7 +29,12 @@ SHARED: list[Body] = [
 ]
 SPOKEN: list[Body] = [
     script(text) | {"max_tokens": 200, "stream": stream}
-    for text in (f"Hm.{CALL}{CALL}", "<think>a</think>b", spoken_call("s__edit", input="x"))
+    for text in (
+        f"Hm.{CALL}{CALL}",
+        CALL.replace("2", "[1e999, NaN,],"),
+        "<think>a</think>b",
+        spoken_call("s__edit", input="x"),
+    )
     for stream in (False, True)
 ]
 
@@ -71,6 +76,7 @@ def responses() -> Iterator[Body]:
     yield from (tools | spoken for spoken in SPOKEN)
     yield tools | {"tool_choice": {"type": "function", "name": "weather"}, "max_output_tokens": 99}
     yield {"input": items, "instructions": "Be brief", "metadata": {"a": 1.5}, "include": ["x"]}
+    yield {"input": [{"type": "item_reference"}]}
     yield {"input": "Hi", "text": {"format": {"type": "json_schema", "schema": WEATHER}}}
     yield {"input": "Hi", "reasoning": {"effort": "low"}, "background": False, "stream": True}
     yield {"input": [{"role": "user", "content": [{"type": "input_image", "image_url": IMAGE}]}]}

@@ -120,6 +120,13 @@ def test_an_input_keeps_its_values(client, streamed, said, given):
     assert repr(reply.content[0].input["days"]) == repr(given)
 
 
+@both_ways
+def test_a_call_that_is_not_json_has_an_empty_input(client, streamed):
+    said = '<tool_call>\n{"name": "weather", "arguments": {"days": [1, NaN,],}}\n</tool_call>'
+    reply = ask(client, streamed, tools=[TOOL], extra=script(said))
+    assert reply.content[0].input == {}
+
+
 def test_tool_choices(client):
     tools = [TOOL | {"strict": True}, {"type": "web_search_20250305", "name": "web_search"}]
     reply = ask(client, tools=tools, tool_choice={"type": "any", "disable_parallel_tool_use": True})

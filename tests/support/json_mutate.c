@@ -14,7 +14,7 @@ typedef struct place {
 } place;
 
 static size_t draw(uint64_t *seed, size_t count) {
-    return test_random(seed) % count;
+    return test_random(seed) % MAX(count, 1);
 }
 
 static size_t child_count(json_object *value) {
