@@ -1,7 +1,7 @@
 // Compiles JSON Schemas and tries texts on them: one JSON request on each input line, one JSON
 // reply on each output line. A request has "schema", "strict", "texts" and a count of "walks". A
-// reply has "relaxed", a truth value for each text in "accepted", and the "sentences" that random
-// walks through the grammar came to; or else "error".
+// reply has "relaxed", the compiler's "steps", a truth value for each text in "accepted", and the
+// "sentences" that random walks through the grammar came to; or else "error".
 #include <json-c/json_tokener.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -72,11 +72,13 @@ static void add_text(json_object *reply, const char *key, const char *text) {
 static void answer(json_object *request) {
     brisk_error error = {0};
     buffer text = {0}, relaxed = {0};
+    size_t steps = 0;
     schema_job job = {
         .schema = json_object_object_get(request, "schema"),
         .rule = "root",
         .strict = json_object_get_boolean(json_object_object_get(request, "strict")),
         .relaxed = &relaxed,
+        .work = &steps,
     };
     grammar *rules = NULL;
     if (schema_write_rules(&job, &text, &error))
@@ -86,6 +88,7 @@ static void answer(json_object *request) {
         json_object *texts = json_object_object_get(request, "texts");
         json_object_object_add(reply, "accepted", try_texts(rules, texts));
         add_text(reply, "relaxed", relaxed.data);
+        json_object_object_add(reply, "steps", json_object_new_uint64(steps));
         json_object *sentences = json_object_new_array();
         for (int i = json_object_get_int(json_object_object_get(request, "walks")); i > 0; i--)
             walk(rules, sentences);

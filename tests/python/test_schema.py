@@ -413,11 +413,111 @@ def needing(member):
         ({"anyOf": [{"$ref": "#"}]}, "$ref at #/anyOf/0 leads back to itself"),
         ({"allOf": [{"anyOf": [{"minimum": i}, {"maximum": i}]} for i in range(40)]}, "cases"),
         (chain(2000), "nests more than"),
+        ({"allOf": [{}] * 1024}, "over 1024 schemas apply to the value at #"),
+        ({"anyOf": [{}] * 4097}, "over 4096 cases"),
+        ({"const": "a" * 2**23}, "over 8 MiB"),
         ([], "must be an object or a boolean"),
     ],
 )
 def test_hopeless_schemas_are_errors(compile_schema, schema, message):
     assert message in compile_schema(schema, strict=False)["error"]
+
+
+def test_long_lists_of_values_are_exact(accepted):
+    random = Random(4)
+    words = ["".join(random.choices('abéè😀😁"\n', k=random.randint(0, 4))) for _ in range(600)]
+    words += ["a" * length for length in range(80)] + list(range(-30, 130))
+    listed = random.sample(words, 400)
+    texts = [dump(word) for word in words]
+    assert accepted({"enum": listed}, texts) == [dump(word) for word in words if word in listed]
+
+
+def test_listed_values_are_compared_as_the_standard_says(accepted):
+    first = [1, 0, "1", True, None, [1, 2], {"a": 1, "b": [2.0]}, {"a": "b"}, ["a", "b"]]
+    second = [1.0, False, [2, 1], {"b": [2], "a": 1}, {"a": "c"}, ["ab"], "None", None]
+    both = accepted({"allOf": [{"enum": first}, {"enum": second}]}, [dump(x) for x in first])
+    assert both == ["1", "null", '{"a": 1, "b": [2.0]}']
+
+
+def tagged(tag, **more):
+    properties = {"id": {"const": 0}, "tag": {"const": tag}}
+    return {"type": "object", "properties": properties, "required": ["id", "tag"]} | more
+
+
+@pytest.mark.parametrize(
+    ("branch", "overlaps"),
+    [
+        (tagged(8), False),
+        (tagged(3.0), True),
+        (tagged(3, properties={"id": {"const": 1}, "tag": {"const": 3}}), False),
+        (tagged(8, required=[]), False),
+        (tagged(8, properties={"tag": {"minimum": 7}}), True),
+        (tagged(8, properties={"tag": {"enum": [9, 0]}}), True),
+        ({"const": {"id": 0, "tag": 5}}, True),
+        ({"type": "null"}, False),
+    ],
+)
+def test_one_branch_of_a_tagged_union_may_overlap(compile_schema, branch, overlaps):
+    for place in (0, 4, 8):
+        branches = [tagged(tag) for tag in range(8)]
+        branches.insert(place, branch)
+        reply = compile_schema({"oneOf": branches}, strict=False)
+        assert reply["relaxed"] == "oneOf at #" * overlaps
+
+
+def test_tags_do_not_part_branches_that_need_not_be_objects_or_have_them(compile_schema):
+    for loosened in ({"type": ["object", "null"]}, {"required": ["id"]}):
+        branches = [tagged(tag, **loosened) for tag in range(2)] + [*map(tagged, range(2, 9))]
+        assert "may overlap" in compile_schema({"oneOf": branches})["error"]
+
+
+def test_every_part_of_a_long_all_of_holds(accepted):
+    parts = [{"properties": {key: {"type": "integer"}}} for key in "abcdefghij"]
+    parts += [{"properties": {"a": {"minimum": 5}}}, {"patternProperties": {"b": {"maximum": 5}}}]
+    parts += [{"propertyNames": {"pattern": "[^c]"}}]
+    texts = ['{"a":5,"b":5,"j":1}', '{"a":4}', '{"b":6}', '{"c":1}', '{"j":null}', '{"bb":6}']
+    assert accepted({"allOf": parts}, texts) == texts[:1]
+
+
+def test_only_so_many_keywords_are_named(compile_schema):
+    schema = {"properties": {str(i): {"multipleOf": 2} for i in range(300)}}
+    relaxed = compile_schema(schema, strict=False)["relaxed"]
+    assert relaxed.count("multipleOf") == 100
+    assert relaxed.endswith("#/properties/99, and others")
+
+
+def nested(depth):
+    return needing(nested(depth - 1)) if depth else {"type": "string"}
+
+
+def members(names):
+    return {"type": "object", "properties": {name: {"type": "string"} for name in names}}
+
+
+GROWING = {
+    "optional": members,
+    "required": lambda names: members(names) | {"required": names},
+    "other keys": lambda names: members(names) | {"additionalProperties": True},
+    "enum": lambda names: {"enum": names, "allOf": [{"enum": names}]},
+    "listed keys": lambda names: {"propertyNames": {"enum": names}},
+    "allOf": lambda names: {"allOf": [members([name]) for name in names]},
+    "anyOf": lambda names: {"anyOf": [members([name]) for name in names]},
+    "constants": lambda names: {"oneOf": [{"const": name} for name in names]},
+    "tagged": lambda names: {"oneOf": [tagged(name) for name in names]},
+    "references": lambda names: {
+        "prefixItems": [{"$ref": f"#/$defs/{name}"} for name in names],
+        "$defs": {name: members([name]) for name in names},
+    },
+    "nesting": lambda names: nested(len(names) // 5),
+    "pattern": lambda names: {"pattern": f"^({'|'.join(names)}){''.join(names)}$"},
+}
+
+
+@pytest.mark.parametrize("kind", GROWING)
+def test_ten_times_the_schema_takes_about_ten_times_the_steps(compile_schema, kind):
+    names = [f"{i * 7919 % 10000:04}" for i in range(500)]
+    small, large = (compile_schema(GROWING[kind](names[:count]))["steps"] for count in (50, 500))
+    assert large <= 13 * small
 
 
 def test_a_random_model_ends_with_valid_instances(brisk, tiny_model):

@@ -1,4 +1,5 @@
 // Arrays: a rule for each item of the prefix, and then a counted repeat.
+#include "grammar/schema/parts.h"
 #include "grammar/schema/spelling.h"
 #include "grammar/schema/values.h"
 

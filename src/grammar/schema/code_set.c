@@ -89,11 +89,8 @@ static const char *short_category(const char *name) {
     return name;
 }
 
-code_set code_set_of_category(compiler *c, const char *name) {
+static code_set gather_category(compiler *c, const char *name) {
     code_set set = {0};
-    name = short_category(name);
-    if (!name[0] || strlen(name) > 2)
-        return set;
     compiler_spend(c, LAST_CODE / 4);
     for (int32_t code = 0; code <= LAST_CODE; code++) {
         const char *category = utf8proc_category_string(code);
@@ -101,4 +98,16 @@ code_set code_set_of_category(compiler *c, const char *name) {
             code_set_add(c, &set, code, code);
     }
     return set;
+}
+
+code_set code_set_of_category(compiler *c, const char *name) {
+    name = short_category(name);
+    if (!name[0] || strlen(name) > 2)
+        return (code_set){0};
+    void **slot = memo_slot(c, &c->categories, name, strlen(name));
+    if (!*slot) {
+        code_set set = gather_category(c, name);
+        *slot = compiler_copy(c, &set, sizeof set);
+    }
+    return *(code_set *)*slot;
 }

@@ -20,5 +20,5 @@ code_set code_set_invert(compiler *c, const code_set *set);
 bool code_set_has(const code_set *set, int32_t code);
 // What \d, \s or \w stands for in ECMA-262, or with '.' the dot.
 code_set code_set_of_shorthand(compiler *c, char letter);
-// A general category such as "Lu" or "Letter". Empty for any other name.
+// A general category such as "Lu" or "Letter". Empty for any other name. Do not add to it.
 code_set code_set_of_category(compiler *c, const char *name);

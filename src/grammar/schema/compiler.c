@@ -11,6 +11,7 @@ enum {
     MAX_STEPS = 50 * 1000 * 1000, // about a second
     MAX_SHARED_STEPS = 4 * MAX_STEPS,
     MAX_DEPTH = 1000,
+    BYTES_PER_STEP = 16,
 };
 
 typedef struct memory_block {
@@ -49,9 +50,10 @@ static _Noreturn void fail_for_memory(compiler *c) {
 void compiler_spend(compiler *c, size_t steps) {
     c->steps += steps;
     if (c->steps > MAX_STEPS)
-        compiler_fail(c, "the schema is too complex: compiling it takes too long");
+        compiler_fail(c, "the schema is too complex: compiling it takes over %d steps", MAX_STEPS);
     if (c->job->work && (*c->job->work += steps) > MAX_SHARED_STEPS)
-        compiler_fail(c, "the schemas are too complex together: compiling them takes too long");
+        compiler_fail(c, "the schemas are too complex together: compiling them takes over %d steps",
+                      MAX_SHARED_STEPS);
 }
 
 void compiler_enter(compiler *c) {
@@ -91,6 +93,7 @@ void *compiler_allocate(compiler *c, size_t count, size_t size) {
     wanted = ROUND_UP(wanted, _Alignof(max_align_t));
     if (!c->blocks || c->blocks->size - c->blocks->used < wanted)
         add_block(c, MAX(wanted, BLOCK_BYTES));
+    compiler_spend(c, wanted / BYTES_PER_STEP);
     char *memory = (char *)c->blocks->bytes + c->blocks->used;
     c->blocks->used += wanted;
     return memory;
@@ -154,17 +157,31 @@ static void grow_table(compiler *c, memo_table *table) {
         }
 }
 
+static memo_entry *find_entry(compiler *c, const memo_table *table, const void *key, size_t size,
+                              uint32_t hash) {
+    memo_entry *entry = table->count ? table->buckets[hash & (table->capacity - 1)] : NULL;
+    for (; entry; entry = entry->next) {
+        compiler_spend(c, 1 + size / 64);
+        if (entry->hash == hash && entry->size == size && memcmp(entry->key, key, size) == 0)
+            break;
+    }
+    return entry;
+}
+
+void *memo_find(compiler *c, const memo_table *table, const void *key, size_t size) {
+    compiler_spend(c, 1 + size / 64);
+    const memo_entry *entry = find_entry(c, table, key, size, (uint32_t)XXH3_64bits(key, size));
+    return entry ? entry->value : NULL;
+}
+
 void **memo_slot(compiler *c, memo_table *table, const void *key, size_t size) {
     if (table->count == table->capacity)
         grow_table(c, table);
     key = size ? key : "";
     uint32_t hash = (uint32_t)XXH3_64bits(key, size);
-    memo_entry *entry = table->buckets[hash & (table->capacity - 1)];
-    for (; entry; entry = entry->next) {
-        compiler_spend(c, 1 + size / 64);
-        if (entry->hash == hash && entry->size == size && memcmp(entry->key, key, size) == 0)
-            return &entry->value;
-    }
+    memo_entry *entry = find_entry(c, table, key, size, hash);
+    if (entry)
+        return &entry->value;
     entry = compiler_allocate(c, 1, sizeof *entry + size);
     entry->hash = hash;
     entry->size = (uint32_t)size;

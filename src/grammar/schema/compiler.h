@@ -45,8 +45,9 @@ typedef struct compiler {
     struct memory_block *blocks;
     struct owned_buffer *buffers;
     size_t bytes, steps, depth;
+    bool is_indexed;
     memo_table places, addresses, nodes, expansions[2], automata, passed_over;
-    memo_table shape_rules, named_rules, spellings;
+    memo_table shape_rules, named_rules, spellings, categories, key_indexes;
     LIST_OF(struct schema_rule *) rules;
     LIST_OF(struct pending_shape *) pending;
 } compiler;
@@ -71,3 +72,5 @@ char *compiler_text(compiler *c, buffer *text);
 
 // The key's value, which is NULL at first. Its address stays valid.
 void **memo_slot(compiler *c, memo_table *table, const void *key, size_t size);
+// The same value, without adding the key.
+void *memo_find(compiler *c, const memo_table *table, const void *key, size_t size);

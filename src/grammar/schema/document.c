@@ -3,6 +3,9 @@
 #include <ctype.h>
 #include <json-c/linkhash.h>
 #include <stdlib.h>
+#include <xxhash.h>
+
+enum { MAX_NAMED = 100 }; // of the keywords that are passed over
 
 typedef struct place {
     json_object *json;
@@ -98,9 +101,17 @@ static void index_part(compiler *c, json_object *json, const place *parent, cons
     compiler_leave(c);
 }
 
-void document_index(compiler *c) {
-    index_part(c, c->job->root, NULL, NULL, true);
-    index_part(c, c->job->schema, NULL, NULL, true);
+// Only when it is needed, since a tool's parameters may be compiled one by one, under one root.
+static const place *place_of(compiler *c, json_object *part) {
+    if (!c->is_indexed) {
+        size_t depth = c->depth;
+        c->depth = 0;
+        index_part(c, c->job->root, NULL, NULL, true);
+        index_part(c, c->job->schema, NULL, NULL, true);
+        c->depth = depth;
+        c->is_indexed = true;
+    }
+    return *place_slot(c, part);
 }
 
 static void write_path(const place *at, buffer *out) {
@@ -119,7 +130,7 @@ static void write_path(const place *at, buffer *out) {
 
 const char *document_path(compiler *c, json_object *part) {
     buffer *path = compiler_buffer(c);
-    write_path(*place_slot(c, part), path);
+    write_path(place_of(c, part), path);
     return compiler_text(c, path);
 }
 
@@ -165,7 +176,7 @@ static json_object *follow_pointer(json_object *json, char *pointer) {
 }
 
 json_object *document_resolve(compiler *c, json_object *from, const char *reference) {
-    const place *origin = *place_slot(c, from);
+    const place *origin = place_of(c, from);
     char *address = join_address(c, origin ? origin->base : "", reference);
     char *fragment = strchr(address, '#');
     bool has_pointer = fragment && (fragment[1] == '/' || fragment[1] == '\0');
@@ -178,14 +189,20 @@ json_object *document_resolve(compiler *c, json_object *from, const char *refere
 }
 
 void document_pass_over(compiler *c, json_object *part, const char *keyword, const char *reason) {
-    const char *name = compiler_format(c, "%s at %s", keyword, document_path(c, part));
     if (c->job->strict)
-        compiler_fail(c, "%s cannot be enforced: %s", name, reason);
-    void **seen = memo_slot(c, &c->passed_over, name, strlen(name));
+        compiler_fail(c, "%s at %s cannot be enforced: %s", keyword, document_path(c, part),
+                      reason);
+    uint64_t key[] = {(uintptr_t)part, XXH3_64bits(keyword, strlen(keyword))};
+    void **seen = memo_slot(c, &c->passed_over, key, sizeof key);
     buffer *relaxed = c->job->relaxed;
-    if (relaxed && !*seen)
-        buffer_printf(relaxed, "%s%s", relaxed->length ? ", " : "", name);
+    if (!relaxed || *seen)
+        return;
     *seen = c;
+    if (c->passed_over.count <= MAX_NAMED)
+        buffer_printf(relaxed, "%s%s at %s", relaxed->length ? ", " : "", keyword,
+                      document_path(c, part));
+    else if (c->passed_over.count == MAX_NAMED + 1)
+        buffer_append_text(relaxed, ", and others");
 }
 
 void document_malformed(compiler *c, json_object *part, const char *keyword) {

@@ -3,8 +3,6 @@
 
 #include "grammar/schema/compiler.h"
 
-// Must come before the rest.
-void document_index(compiler *c);
 // Such as "#/properties/tags".
 const char *document_path(compiler *c, json_object *part);
 // NULL if the reference leads nowhere in the document. Nothing is ever fetched.

@@ -2,9 +2,9 @@
 
 #include <json-c/linkhash.h>
 
-#include "grammar/schema/constant.h"
 #include "grammar/schema/document.h"
 #include "grammar/schema/formats.h"
+#include "grammar/schema/parts.h"
 
 // How many objects and arrays deep a contradiction is looked for.
 enum { PROOF_DEPTH = 3 };
@@ -21,20 +21,7 @@ static bool in_order(number_bound low, number_bound high) {
 }
 
 static bool is_listed(compiler *c, const schema_node *node, json_object *value) {
-    for (size_t i = 0; i < node->values.count; i++)
-        if (constants_equal(c, node->values.items[i], value))
-            return true;
-    return false;
-}
-
-static bool lists_text(compiler *c, const schema_node *node, const char *text) {
-    compiler_spend(c, node->values.count);
-    for (size_t i = 0; i < node->values.count; i++) {
-        const char *listed = json_plain_text(node->values.items[i]);
-        if (listed && strcmp(listed, text) == 0)
-            return true;
-    }
-    return false;
+    return node_lists(c, node, constant_identify(c, value));
 }
 
 static bool text_fits(compiler *c, const shape *self, const char *text, size_t length,
@@ -59,7 +46,7 @@ static bool key_fits_shape(compiler *c, const shape *name, const char *key, stri
         const schema_node *node = name->nodes.items[i];
         if (how == EXACTLY)
             node_pass_over_unsupported(c, node, TYPE_STRING);
-        if (node->has_values && !lists_text(c, node, key))
+        if (node->has_values && !node_lists(c, node, constant_identify_text(c, key)))
             return false;
     }
     return (name->limits.types & TYPE_STRING) && text_fits(c, name, key, strlen(key), how);
@@ -96,10 +83,11 @@ static bool array_fits(compiler *c, const shape *self, json_object *array, stric
 static bool object_fits(compiler *c, const shape *self, json_object *object, strictness how) {
     for (size_t i = 0; i < self->nodes.count; i++) {
         text_list required = self->nodes.items[i]->required;
-        compiler_spend(c, required.count);
-        for (size_t j = 0; j < required.count; j++)
+        for (size_t j = 0; j < required.count; j++) {
+            compiler_spend(c, 1 + strlen(required.items[j]) / 16);
             if (!json_object_object_get_ex(object, required.items[j], NULL))
                 return false;
+        }
     }
     json_object_iter member;
     json_object_object_foreachC(object, member) {

@@ -1,6 +1,5 @@
 #include "grammar/schema/node.h"
 
-#include "grammar/schema/constant.h"
 #include "grammar/schema/document.h"
 
 static const char *const enforced_keywords[] = {
@@ -76,8 +75,8 @@ void node_pass_over_unsupported(compiler *c, const schema_node *node, unsigned t
 }
 
 json_object *node_keyword(compiler *c, const schema_node *node, const char *name, json_type type) {
-    compiler_spend(c, 1);
     json_object *value = json_object_object_get(node->json, name);
+    compiler_spend(c, 1 + (size_t)json_object_get_string_len(value) / 64);
     if (!value || json_object_is_type(value, type))
         return value;
     document_malformed(c, node->json, name);
@@ -93,16 +92,28 @@ const automaton *node_pattern(compiler *c, const schema_node *node, const char *
     return NULL;
 }
 
+bool node_lists(compiler *c, const schema_node *node, constant_identity value) {
+    return memo_find(c, &node->values_by_identity, value.bytes, value.length) != NULL;
+}
+
+static void add_value(compiler *c, schema_node *node, json_object *value) {
+    constant_identity identity = constant_identify(c, value);
+    *memo_slot(c, &node->values_by_identity, identity.bytes, identity.length) = node;
+    LIST_PUSH(c, node->values, value);
+}
+
 static void read_values(compiler *c, schema_node *node) {
     json_object *list = node_keyword(c, node, "enum", json_type_array), *only;
     bool has_const = json_object_object_get_ex(node->json, "const", &only);
     node->has_values = list || has_const;
-    if (has_const && !list)
-        LIST_PUSH(c, node->values, only);
-    for (size_t i = 0; i < json_item_count(list); i++) {
-        json_object *value = json_object_array_get_idx(list, i);
-        if (!has_const || constants_equal(c, value, only))
-            LIST_PUSH(c, node->values, value);
+    for (size_t i = 0; i < json_item_count(list); i++)
+        add_value(c, node, json_object_array_get_idx(list, i));
+    if (has_const) {
+        bool is_allowed = !list || node_lists(c, node, constant_identify(c, only));
+        node->values = (json_list){0};
+        node->values_by_identity = (memo_table){0};
+        if (is_allowed)
+            add_value(c, node, only);
     }
     for (size_t i = 0; i < node->values.count; i++)
         if (number_may_be_clamped(node->values.items[i], 1) ||

@@ -5,6 +5,7 @@
 
 #include "grammar/schema/document.h"
 #include "grammar/schema/fit.h"
+#include "grammar/schema/parts.h"
 #include "grammar/schema/pattern.h"
 #include "grammar/schema/spelling.h"
 #include "grammar/schema/values.h"
@@ -145,16 +146,20 @@ static void add_named_member(compiler *c, const shape *self, const char *key, co
     if (!key_fits(c, self, key, EXACTLY))
         return;
     const char *value = rule_for_value(c, shape_member(c, self, key));
-    RULES_ADDF(c, rule, "%s %s %s %s", spell_key(c, key), spell_colon(c), value, after);
+    RULES_ADDF(c, rule, "%s %s %s %s", spell_key_rest(c, key), spell_colon(c), value, after);
 }
 
 // What follows a brace or a member: the separator and `members`, or the end if that is allowed.
+// White space shares a rule with the mark after it, or a matcher would list all the keys, and all
+// the objects of a union, anew after each space.
 static const char *continuation(compiler *c, const char *separator, const schema_rule *members,
                                 bool may_end) {
     schema_rule *rule = rules_new(c);
-    RULES_ADDF(c, rule, "%s %s", separator, members->symbol);
+    const char *opening =
+        rules_share(c, compiler_format(c, "%s %s", separator, spell_key_start(c)));
+    RULES_ADDF(c, rule, "%s %s", opening, members->symbol);
     if (may_end)
-        RULES_ADDF(c, rule, "%s \"}\"", spell_space(c));
+        rules_add(c, rule, rules_share(c, compiler_format(c, "%s \"}\"", spell_space(c))));
     return rule->symbol;
 }
 

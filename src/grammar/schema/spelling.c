@@ -61,38 +61,31 @@ static void write_escape(int32_t code, buffer *out) {
         buffer_printf(out, "\\u%04x", (unsigned)code);
 }
 
-static const char *finish_as_literal(compiler *c, buffer *json) {
-    const char *text = compiler_text(c, json);
-    gbnf_write_literal(text, strlen(text), json);
-    return compiler_text(c, json);
-}
-
 static void check_utf8(compiler *c, const char *text, size_t length) {
     if (utf8_valid_length(text, length) != length)
         compiler_fail(c, "the schema has a string that is not UTF-8");
 }
 
-// A string that holds the mark cannot be written.
-static const char *spell_marked_string(compiler *c, const char *text, size_t length) {
-    const char *mark = c->job->string_mark, *quote = spell_quote(c);
-    if (memmem(text, length, mark, strlen(mark)))
-        return rules_new(c)->symbol;
-    return compiler_format(c, "%s %s %s", quote, spell_literal(c, text, length), quote);
+word word_for_string(compiler *c, const char *text, size_t length) {
+    check_utf8(c, text, length);
+    const char *mark = c->job->string_mark;
+    if (mark && memmem(text, length, mark, strlen(mark)))
+        return (word){0};
+    buffer *out = compiler_buffer(c);
+    buffer_append_text(out, mark ? mark : "\"");
+    for (size_t i = 0; i < length; i++)
+        if (!mark && needs_escape((uint8_t)text[i]))
+            write_escape((uint8_t)text[i], out);
+        else
+            buffer_append_char(out, text[i]);
+    buffer_append_text(out, mark ? mark : "\"");
+    size_t written = out->length;
+    return (word){compiler_text(c, out), written};
 }
 
 const char *spell_string(compiler *c, const char *text, size_t length) {
-    check_utf8(c, text, length);
-    if (c->job->string_mark)
-        return spell_marked_string(c, text, length);
-    buffer *json = compiler_buffer(c);
-    buffer_append_char(json, '"');
-    for (size_t i = 0; i < length; i++)
-        if (needs_escape((uint8_t)text[i]))
-            write_escape((uint8_t)text[i], json);
-        else
-            buffer_append_char(json, text[i]);
-    buffer_append_char(json, '"');
-    return finish_as_literal(c, json);
+    word whole = word_for_string(c, text, length);
+    return whole.bytes ? spell_literal(c, whole.bytes, whole.length) : rules_new(c)->symbol;
 }
 
 static bool can_be_bare(const char *key, size_t length) {
@@ -108,6 +101,17 @@ const char *spell_key(compiler *c, const char *text) {
         return spell_string(c, text, length);
     check_utf8(c, text, length);
     return spell_literal(c, text, length);
+}
+
+const char *spell_key_start(compiler *c) {
+    return c->job->string_mark ? "\"\"" : spell_quote(c);
+}
+
+const char *spell_key_rest(compiler *c, const char *text) {
+    if (c->job->string_mark)
+        return spell_key(c, text);
+    word whole = word_for_string(c, text, strlen(text));
+    return spell_literal(c, whole.bytes + 1, whole.length - 1);
 }
 
 static void write_class_code(int32_t code, buffer *out) {

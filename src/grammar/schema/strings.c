@@ -52,12 +52,12 @@ static const automaton *combine(compiler *c, demand_list demands, const char *lo
     return automaton_of(c, compiler_text(c, all));
 }
 
+// All but rule_for_string leave out the opening quote.
 static const char *counted_string(compiler *c, const char *character, count_range length) {
     if (length.min > length.max)
         return rules_new(c)->symbol;
-    const char *quote = spell_quote(c);
     return rules_share(
-        c, compiler_format(c, "%s %s%s %s", quote, character, rules_repeat(c, length), quote));
+        c, compiler_format(c, "%s%s %s", character, rules_repeat(c, length), spell_quote(c)));
 }
 
 // NULL if it takes too many rules.
@@ -70,7 +70,7 @@ static const char *matching_string(compiler *c, const automaton *machine, count_
     if (rules_named(c, name, &rule)) {
         const char *inside = spell_automaton(c, machine, length, quote);
         if (inside)
-            RULES_ADDF(c, rule, "%s %s", quote, inside);
+            rules_add(c, rule, inside);
     }
     return rule->options.count ? rule->symbol : NULL;
 }
@@ -129,5 +129,6 @@ static const char *marked_string(compiler *c, const shape *self) {
 }
 
 const char *rule_for_string(compiler *c, const shape *self) {
-    return c->job->string_mark ? marked_string(c, self) : rule_for_key(c, self, "");
+    const char *rest = c->job->string_mark ? marked_string(c, self) : rule_for_key(c, self, "");
+    return rules_share(c, compiler_format(c, "%s %s", spell_quote(c), rest));
 }

@@ -35,11 +35,11 @@ const char *rule_for_value(compiler *c, node_list schemas) {
 }
 
 static void add_listed_values(compiler *c, const shape *self, schema_rule *rule) {
-    json_list values = self->listed->values;
-    bool as_integer = !(self->limits.types & TYPE_FRACTION);
+    json_list values = self->listed->values, fitting = {0};
     for (size_t i = 0; i < values.count; i++)
         if (listed_value_fits(c, self, values.items[i], EXACTLY))
-            rules_add(c, rule, constant_spell(c, values.items[i], as_integer));
+            LIST_PUSH(c, fitting, values.items[i]);
+    constants_spell(c, fitting, !(self->limits.types & TYPE_FRACTION), rule);
 }
 
 static void add_types(compiler *c, const shape *self, schema_rule *rule) {
@@ -65,7 +65,6 @@ static void compile(compiler *c, buffer *out) {
     if (!json_object_is_type(schema, json_type_object) &&
         !json_object_is_type(schema, json_type_boolean))
         compiler_fail(c, "a schema must be an object or a boolean");
-    document_index(c);
     node_list schemas = {0};
     LIST_PUSH(c, schemas, node_of(c, schema, schema, "$ref"));
     schema_rule *start = rules_new(c);
