@@ -1,5 +1,6 @@
 #include "engine/grammar_store.h"
 
+#include <errno.h>
 #include <json-c/json_tokener.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -87,15 +88,23 @@ static const token_index *index_of(grammar_store *self) {
 // ---- Compiling ----
 
 static bool read_json(const char *text, size_t length, json_object **out, brisk_error *error) {
-    if (length >= INT32_MAX)
-        return error_set(error, BRISK_INVALID_ARGUMENT, "it is too long");
+    if (length > GRAMMAR_MAX_BYTES)
+        return error_set(error, BRISK_INVALID_ARGUMENT, "a schema may have at most %d bytes",
+                         GRAMMAR_MAX_BYTES);
     json_tokener *reader = json_tokener_new_ex(MAX_SCHEMA_DEPTH);
     if (!reader)
         return error_no_memory(error);
     json_tokener_set_flags(reader, JSON_TOKENER_STRICT);
+    errno = 0; // json-c has no other way to say that memory ran out, and may leave a member out
     *out = json_tokener_parse_ex(reader, text, (int)length + 1);
+    bool lacks_memory = errno == ENOMEM;
     enum json_tokener_error problem = json_tokener_get_error(reader);
     json_tokener_free(reader);
+    if (lacks_memory)
+        return error_no_memory(error);
+    if (problem == json_tokener_error_depth)
+        return error_set(error, BRISK_INVALID_ARGUMENT, "it nests more than %d deep",
+                         MAX_SCHEMA_DEPTH);
     if (problem != json_tokener_success)
         return error_set(error, BRISK_INVALID_ARGUMENT, "it is not valid JSON: %s",
                          json_tokener_error_desc(problem));
@@ -125,11 +134,20 @@ static const char *field_of(grammar_source source) {
     return source.is_schema ? "json_schema" : "grammar";
 }
 
+// So that one that is too costly from its first byte is refused before it is queued.
+static bool check_start(const grammar *rules, brisk_error *error) {
+    matcher *place = matcher_new(rules);
+    bool sound = place ? matcher_check(place, error) : error_no_memory(error);
+    matcher_free(place);
+    return sound;
+}
+
 static entry *compile(grammar_store *self, grammar_source source, size_t length,
                       brisk_error *error) {
     grammar *rules = source.is_schema ? compile_schema(source.text, length, error)
                                       : grammar_parse(source.text, length, error);
-    if (!rules) {
+    if (!rules || !check_start(rules, error)) {
+        grammar_free(rules);
         grammar_blame(field_of(source), error);
         return NULL;
     }

@@ -4,6 +4,8 @@
 
 #include "base/buffer.h"
 
+enum { STATE_WORK = 64, EDGE_WORK = 8 };
+
 bool dfa_init(dfa *self, const grammar *rules) {
     *self = (dfa){0};
     if (!stacks_init(&self->store, rules) ||
@@ -15,12 +17,21 @@ bool dfa_init(dfa *self, const grammar *rules) {
 }
 
 void dfa_free(dfa *self) {
-    for (size_t i = 0; i < self->count; i++)
-        free(self->states[i].mask);
     free(self->states);
     memo_free(&self->states_by_set);
     stacks_free(&self->store);
     *self = (dfa){0};
+}
+
+void dfa_clear(dfa *self) {
+    stacks_clear(&self->store);
+    memo_clear(&self->states_by_set);
+    self->count = FIRST_STATE;
+}
+
+size_t dfa_bytes(const dfa *self) {
+    return stacks_bytes(&self->store) + self->capacity * sizeof *self->states +
+           memo_bytes(&self->states_by_set);
 }
 
 state_id dfa_state_of(dfa *self, stack_set set, bool drops_space) {
@@ -29,24 +40,33 @@ state_id dfa_state_of(dfa *self, stack_set set, bool drops_space) {
     if (known != MEMO_ABSENT)
         return known;
     if (self->count > UINT16_MAX)
-        self->store.fault = STACKS_TOO_AMBIGUOUS;
-    else if (!ARRAY_RESERVE(self->states, self->capacity, self->count + 1) ||
-             !memo_put(&self->states_by_set, key, (int32_t)self->count))
-        self->store.fault = STACKS_NO_MEMORY;
+        stacks_fail(&self->store, STACKS_TOO_MUCH_WORK);
+    if (stacks_spend(&self->store, STATE_WORK) &&
+        (!ARRAY_RESERVE(self->states, self->capacity, self->count + 1) ||
+         !memo_put(&self->states_by_set, key, (int32_t)self->count)))
+        stacks_fail(&self->store, STACKS_NO_MEMORY);
     if (self->store.fault)
         return DEAD_STATE;
     self->states[self->count] = (dfa_state){.set = set, .drops_space = drops_space};
     return self->count++;
 }
 
+static void fill_word(state_id *next, uint64_t bytes, state_id to) {
+    if (bytes == UINT64_MAX)
+        for (int byte = 0; byte < 64; byte++)
+            next[byte] = to;
+    else
+        for (; bytes; bytes &= bytes - 1)
+            next[__builtin_ctzll(bytes)] = to;
+}
+
 state_id dfa_work_out(dfa *self, state_id from, uint8_t byte) {
     stack_set set = self->states[from].set;
     byte_set alike;
+    stacks_spend(&self->store, EDGE_WORK);
     state_id to = dfa_state_of(self, stacks_step(&self->store, set, byte, &alike), false);
-    state_id *next = self->states[from].next;
     for (size_t word = 0; word < COUNT_OF(alike.words); word++)
-        for (uint64_t bits = alike.words[word]; bits; bits &= bits - 1)
-            next[word * 64 + __builtin_ctzll(bits)] = to;
+        fill_word(self->states[from].next + word * 64, alike.words[word], to);
     if (self->states[from].drops_space) {
         state_id unmoved = dfa_state_of(self, set, false);
         self->states[from].next[' '] = unmoved;
@@ -88,13 +108,16 @@ static void follow_form(dfa *self, state_id from, const character_form *form, in
         return;
     }
     state_id previous = UNKNOWN_STATE;
-    for (int byte = form->ranges[at][0]; byte <= form->ranges[at][1]; byte++) {
+    for (int byte = form->ranges[at][0], last = form->ranges[at][1]; byte <= last; byte++) {
         state_id next = dfa_next(self, from, byte);
         if (next == previous)
             continue;
         previous = next;
+        found->overflowed |= !stacks_spend(&self->store, 1);
         follow_form(self, next, form, at + 1, found);
-        if (is_hopeless(found))
+        const state_id *rest = &self->states[from].next[byte];
+        bool are_all_alike = memcmp(rest, rest + 1, (last - byte) * sizeof *rest) == 0;
+        if (are_all_alike || is_hopeless(found))
             return;
     }
 }
@@ -122,6 +145,7 @@ static int find_reach(dfa *self, state_id from, unsigned kinds) {
     outcomes reached = {{from}, 1};
     for (int length = 0; length < PLAIN_MAX_CHARACTERS; length++) {
         outcomes next = {0};
+        stacks_spend(&self->store, reached.count);
         for (int i = 0; i < reached.count; i++)
             for (int kind = 0; kind < KIND_COUNT && !is_hopeless(&next); kind++)
                 if (kinds >> kind & 1)

@@ -1,4 +1,6 @@
 // A deterministic automaton over a grammar's sets of stacks, built only as far as it is followed.
+// Whatever it works out is counted once in its store's `work`, at a price that does not depend on
+// what it knew before.
 #pragma once
 
 #include "grammar/stacks.h"
@@ -15,7 +17,6 @@ typedef struct dfa_state {
     uint8_t reaches[1 << KIND_COUNT]; // as dfa_plain_reach remembers them
     stack_set set;
     bool drops_space;
-    uint64_t *mask; // its user's, freed with it; or NULL
 } dfa_state;
 
 typedef struct dfa {
@@ -29,6 +30,9 @@ typedef struct dfa {
 // Free it whatever the result.
 bool dfa_init(dfa *self, const grammar *rules);
 void dfa_free(dfa *self);
+// As if new, with its memory kept.
+void dfa_clear(dfa *self);
+size_t dfa_bytes(const dfa *self);
 
 // With drops_space, a space that comes first is passed over.
 state_id dfa_state_of(dfa *self, stack_set set, bool drops_space);

@@ -56,5 +56,5 @@ piece piece_repeat(grammar_draft *self, piece body, int32_t least, int32_t most,
 // One character, as UTF-8. The ranges may overlap, and are reordered.
 piece piece_class(grammar_draft *self, code_range *ranges, size_t count, bool negated);
 
-// Checks and simplifies the draft, and takes the grammar out of it.
+// Checks and simplifies the draft, and makes a grammar of it.
 grammar *draft_finish(grammar_draft *self, brisk_error *error);

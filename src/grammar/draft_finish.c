@@ -206,17 +206,27 @@ static bool analyse_draft(grammar_draft *self, brisk_error *error) {
     return sound;
 }
 
+// A copy at its exact size, since it may be kept for long. NULL without memory.
+static void *copy_of(const void *items, size_t bytes) {
+    void *copy = malloc(bytes);
+    return copy ? memcpy(copy, items, bytes) : NULL;
+}
+
 grammar *draft_finish(grammar_draft *self, brisk_error *error) {
     if (!check_defined(self, error) || !analyse_draft(self, error))
         return NULL;
-    grammar *rules = malloc(sizeof *rules);
-    if (!rules) {
-        error_no_memory(error);
-        return NULL;
+    const grammar *made = &self->made;
+    grammar *rules = copy_of(made, sizeof *made);
+    if (rules) {
+        rules->nodes = copy_of(made->nodes, made->node_count * sizeof *made->nodes);
+        rules->sets = copy_of(made->sets, made->set_count * sizeof *made->sets);
+        rules->entries = copy_of(made->entries, made->rule_count * sizeof *made->entries);
+        if (rules->nodes && rules->sets && rules->entries)
+            return rules;
     }
-    *rules = self->made;
-    self->made = (grammar){0};
-    return rules;
+    grammar_free(rules);
+    error_no_memory(error);
+    return NULL;
 }
 
 size_t grammar_bytes(const grammar *rules) {

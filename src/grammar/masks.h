@@ -14,8 +14,9 @@ void mask_cache_free(mask_cache *self);
 size_t mask_cache_bytes(const mask_cache *self);
 
 // The set of tokens whose bytes the matcher allows, valid until the next call. With drops_space,
-// a token's leading space does not count. It fails for the same reasons as matcher_check.
-const uint64_t *mask_cache_get(mask_cache *self, const matcher *place, bool drops_space,
+// a token's leading space does not count. The work is the matcher's, and so is a failure, as in
+// matcher_check. Neither depends on what the cache held.
+const uint64_t *mask_cache_get(mask_cache *self, matcher *place, bool drops_space,
                                brisk_error *error);
 
 // Copies logits, with -infinity for tokens outside the set. Those that are broken stay so.

@@ -18,7 +18,8 @@ static memo_slot *slot_for(const memo *self, uint64_t key) {
     }
 }
 
-static bool grow(memo *self) {
+// Apart, or every put would pay for its registers.
+static __attribute__((noinline)) bool grow(memo *self) {
     memo larger = *self;
     larger.capacity = MAX(2 * self->capacity, FIRST_CAPACITY);
     larger.slots = calloc(larger.capacity, sizeof *larger.slots);

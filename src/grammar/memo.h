@@ -23,6 +23,10 @@ static inline uint64_t memo_key(int32_t high, int32_t low) {
     return (uint64_t)high << 32 | (uint32_t)low;
 }
 
+static inline size_t memo_bytes(const memo *self) {
+    return self->capacity * sizeof *self->slots;
+}
+
 int32_t memo_get(const memo *self, uint64_t key);
 // The key must be absent. False without memory.
 bool memo_put(memo *self, uint64_t key, int32_t value);

@@ -5,16 +5,16 @@
 
 #include "base/buffer.h"
 
-enum { FEW_FRAMES = 16 };
+enum { FEW_FRAMES = 16, SORTING_WORK = 2, SET_WORK = 2 };
 
-static stack_set fail(stack_store *self, stacks_fault fault) {
+stack_set stacks_fail(stack_store *self, stacks_fault fault) {
     if (self->fault == STACKS_SOUND)
         self->fault = fault;
     return NO_STACKS;
 }
 
 bool stacks_init(stack_store *self, const grammar *rules) {
-    *self = (stack_store){.rules = rules};
+    *self = (stack_store){.rules = rules, .max_work = GRAMMAR_MAX_WORK};
     if (!ARRAY_RESERVE(self->sets, self->set_capacity, 2))
         return false;
     self->sets[self->set_count++] = (set_record){0};
@@ -33,38 +33,53 @@ void stacks_free(stack_store *self) {
     memo_free(&self->seen);
 }
 
+void stacks_clear(stack_store *self) {
+    self->set_count = EMPTY_STACK + 1;
+    self->frames.count = self->pending.count = self->waiting.count = self->calls.count = 0;
+    memo_clear(&self->sets_by_hash);
+    memo_clear(&self->unions);
+    self->work = 0;
+    self->fault = STACKS_SOUND;
+}
+
 size_t stacks_bytes(const stack_store *self) {
-    return self->set_count * sizeof *self->sets + self->frames.count * sizeof(frame) +
-           (self->sets_by_hash.capacity + self->unions.capacity) * sizeof(memo_slot);
+    size_t frames = self->frames.capacity + self->pending.capacity + self->waiting.capacity +
+                    self->calls.capacity;
+    return self->set_capacity * sizeof *self->sets + frames * sizeof(frame) +
+           memo_bytes(&self->sets_by_hash) + memo_bytes(&self->unions) + memo_bytes(&self->seen);
 }
 
 bool stacks_check(const stack_store *self, brisk_error *error) {
-    if (self->fault == STACKS_TOO_DEEP)
+    static const char advice[] = "it can be read in too many ways; make the alternatives and "
+                                 "repetitions fewer, or make them overlap less";
+    switch (self->fault) {
+    case STACKS_SOUND:
+        return true;
+    case STACKS_TOO_DEEP:
         return error_set(error, BRISK_INVALID_ARGUMENT, "the text nests more than %d rules deep",
                          STACKS_MAX_DEPTH);
-    if (self->fault == STACKS_TOO_AMBIGUOUS)
+    case STACKS_TOO_MUCH_WORK:
         return error_set(error, BRISK_INVALID_ARGUMENT,
-                         "the text can be read in too many ways; make the alternatives and "
-                         "repetitions overlap less");
-    return self->fault == STACKS_SOUND || error_no_memory(error);
-}
-
-bool stacks_spend(stack_store *self, size_t work) {
-    self->work += work;
-    if (self->work > STACKS_MAX_WORK)
-        fail(self, STACKS_TOO_AMBIGUOUS);
-    return self->fault == STACKS_SOUND;
+                         "following the text takes more than %d steps, and %d for each token: %s",
+                         GRAMMAR_MAX_WORK, GRAMMAR_TOKEN_WORK, advice);
+    case STACKS_TOO_LARGE:
+        return error_set(error, BRISK_INVALID_ARGUMENT,
+                         "following the text takes more than %d MiB: %s", MATCHER_MAX_BYTES >> 20,
+                         advice);
+    default:
+        return error_no_memory(error);
+    }
 }
 
 void stacks_add(stack_store *self, frame_list *list, frame item) {
     if (!ARRAY_RESERVE(list->items, list->capacity, list->count + 1))
-        fail(self, STACKS_NO_MEMORY);
+        stacks_fail(self, STACKS_NO_MEMORY);
     else if (stacks_spend(self, 1))
         list->items[list->count++] = item;
 }
 
 static stack_set remember(stack_store *self, memo *table, uint64_t key, stack_set set) {
-    return self->fault || memo_put(table, key, set) ? set : fail(self, STACKS_NO_MEMORY);
+    return self->fault || memo_put(table, key, set) ? set : stacks_fail(self, STACKS_NO_MEMORY);
 }
 
 // ---- Numbering sets ----
@@ -75,10 +90,10 @@ static stack_set add_set(stack_store *self, const frame *items, size_t count, bo
     for (size_t i = 0; i < count; i++)
         depth = MAX(depth, self->sets[items[i].below].depth + 1);
     if (depth > STACKS_MAX_DEPTH)
-        return fail(self, STACKS_TOO_DEEP);
+        return stacks_fail(self, STACKS_TOO_DEEP);
     if (!ARRAY_RESERVE(self->sets, self->set_capacity, self->set_count + 1) ||
         !ARRAY_RESERVE(frames->items, frames->capacity, frames->count + count))
-        return fail(self, STACKS_NO_MEMORY);
+        return stacks_fail(self, STACKS_NO_MEMORY);
     memcpy(frames->items + frames->count, items, count * sizeof *items);
     self->sets[self->set_count] = (set_record){frames->count, count, depth, has_empty};
     frames->count += count;
@@ -162,6 +177,10 @@ stack_set stacks_make(stack_store *self, size_t start, bool has_empty) {
     size_t end = pending->count, kept = start;
     if (end == start)
         return has_empty && !self->fault ? EMPTY_STACK : NO_STACKS;
+    if (!stacks_spend(self, end - start > FEW_FRAMES ? (end - start) * SORTING_WORK : SET_WORK)) {
+        pending->count = start;
+        return NO_STACKS;
+    }
     sort_frames(pending->items + start, end - start);
     for (size_t run = start, next = start; run < end; run = next) {
         frame top = pending->items[run];

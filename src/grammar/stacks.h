@@ -5,7 +5,7 @@
 #include "grammar/memo.h"
 #include "grammar/program.h"
 
-enum { STACKS_MAX_DEPTH = 4096, STACKS_MAX_WORK = 1 << 22 };
+enum { STACKS_MAX_DEPTH = 4096 };
 
 typedef int32_t stack_set;
 enum { NO_STACKS, EMPTY_STACK };
@@ -34,7 +34,8 @@ typedef enum stacks_fault {
     STACKS_SOUND,
     STACKS_NO_MEMORY,
     STACKS_TOO_DEEP,
-    STACKS_TOO_AMBIGUOUS,
+    STACKS_TOO_MUCH_WORK,
+    STACKS_TOO_LARGE,
 } stacks_fault;
 
 // After a fault, every result is NO_STACKS.
@@ -46,7 +47,8 @@ typedef struct stack_store {
     frame_list frames;
     memo sets_by_hash;
     memo unions;
-    size_t work; // since its user last zeroed this
+    size_t work; // in the units of grammar.h
+    size_t max_work;
     stacks_fault fault;
 
     // Scratch memory.
@@ -59,11 +61,21 @@ typedef struct stack_store {
 // Free it whatever the result.
 bool stacks_init(stack_store *self, const grammar *rules);
 void stacks_free(stack_store *self);
+// As if new, with its memory kept.
+void stacks_clear(stack_store *self);
+// The memory that it holds.
 size_t stacks_bytes(const stack_store *self);
+// The first fault is the one that is kept. Returns NO_STACKS.
+stack_set stacks_fail(stack_store *self, stacks_fault fault);
 // Whether there has been no fault.
 bool stacks_check(const stack_store *self, brisk_error *error);
 // Counts work against the limit, and returns the same.
-bool stacks_spend(stack_store *self, size_t work);
+static inline bool stacks_spend(stack_store *self, size_t work) {
+    self->work += work;
+    if (self->work > self->max_work)
+        stacks_fail(self, STACKS_TOO_MUCH_WORK);
+    return self->fault == STACKS_SOUND;
+}
 
 void stacks_add(stack_store *self, frame_list *list, frame item);
 // These two take the pending frames from `start` on: as a set, or for all that is below them.
@@ -77,6 +89,3 @@ stack_set stacks_copy(stack_store *self, const stack_store *from, stack_set set,
 stack_set stacks_start(stack_store *self);
 // Unless it is NULL, *alike gets the bytes that lead to the same.
 stack_set stacks_step(stack_store *self, stack_set set, uint8_t byte, byte_set *alike);
-
-// A matcher is one set in a store of its own.
-const stack_store *matcher_stacks(const matcher *self, stack_set *set);

@@ -53,7 +53,7 @@ static bool is_new(stack_store *self, frame place) {
     if (memo_get(&self->seen, key) != MEMO_ABSENT)
         return false;
     if (!memo_put(&self->seen, key, 0))
-        self->fault = STACKS_NO_MEMORY;
+        stacks_fail(self, STACKS_NO_MEMORY);
     return true;
 }
 

@@ -1,4 +1,5 @@
 // Replies that are held to a grammar, from a backend whose logits are noise or a script.
+#include <malloc.h>
 #include <math.h>
 #include <regex.h>
 
@@ -198,6 +199,72 @@ static void grammars_are_kept_by_text_and_salt_and_only_so_many(void **state) {
     grammar_store_release(salted);
 }
 
+static char *repeated(const char *start, const char *middle, int times, const char *end) {
+    buffer text = {0};
+    buffer_append_text(&text, start);
+    for (int i = 0; i < times; i++)
+        buffer_append_text(&text, middle);
+    buffer_append_text(&text, end);
+    assert_false(text.failed);
+    return text.data;
+}
+
+static void a_costly_grammar_fails_alone(void **state) {
+    char *costly = repeated("root ::= \"go\" ", "\"a\"?", 20000, "\"a\"{150}");
+    brisk_request plain = held_to(*state, LIST), request = held_to(*state, costly);
+    brisk_stream *beside = brisk_submit(*state, &plain, NULL);
+    assert_refused(*state, &request, "grammar", "more than 4000000 steps");
+    assert_in_range(got.choices[0].count, 3, 100);
+    transcript_read(&again, beside);
+    reply_to(*state, &plain);
+    assert_memory_equal(got.choices, again.choices, sizeof got.choices);
+    free(costly);
+}
+
+static void what_is_too_large_is_refused_at_once(void **state) {
+    struct {
+        char *text;
+        const char *message;
+    } cases[] = {
+        {repeated("root ::= ", "\"a\"?", 400000, ""), "more than 8 MiB"},
+        {repeated("root ::= ", "        ", 1 << 20, ""), "at most 8388608 bytes"},
+        {repeated("{", "        ", 1 << 20, "}"), "at most 8388608 bytes"},
+        {repeated("{", "\"items\": {", 300, ""), "more than 256 deep"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        brisk_request request = held_to(*state, NULL);
+        *(cases[i].text[0] == '{' ? &request.json_schema : &request.grammar) = cases[i].text;
+        brisk_error error;
+        assert_null(brisk_submit(*state, &request, &error));
+        assert_int_equal(error.status, BRISK_INVALID_ARGUMENT);
+        assert_contains(error.message, cases[i].message);
+        free(cases[i].text);
+    }
+}
+
+static size_t allocated_bytes(void) {
+    struct mallinfo2 now = mallinfo2();
+    return now.uordblks + now.hblkhd;
+}
+
+static void a_stream_of_large_grammars_holds_bounded_memory(void **state) {
+    grammar_store *kept = ((brisk_engine *)*state)->rules.grammars;
+    size_t before = allocated_bytes(), most = 0;
+    if (before == 0) // a sanitizer's allocator keeps no such count
+        skip();
+    char *text = repeated("root ::= \"", "a", 150000, "\""); // 3 MB when compiled
+    for (int salt = 0; salt < 50; salt++) {
+        stored_grammar *taken = grammar_store_take(kept, (grammar_source){text, false, salt}, NULL);
+        matcher *place = matcher_new(taken->rules);
+        assert_non_null(mask_cache_get(taken->masks, place, false, NULL));
+        matcher_free(place);
+        grammar_store_release(taken);
+        most = MAX(most, allocated_bytes() - before);
+    }
+    assert_in_range(most >> 20, 90, 97);
+    free(text);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         ENGINE_TEST(every_choice_is_a_sentence_and_the_same_in_a_batch),
@@ -209,6 +276,9 @@ int main(void) {
         ENGINE_TEST(a_schema_is_enforced_through_stop_strings_and_a_love_of_spaces),
         ENGINE_TEST(errors_name_their_field),
         ENGINE_TEST(grammars_are_kept_by_text_and_salt_and_only_so_many),
+        ENGINE_TEST(a_costly_grammar_fails_alone),
+        ENGINE_TEST(what_is_too_large_is_refused_at_once),
+        ENGINE_TEST(a_stream_of_large_grammars_holds_bounded_memory),
     };
     return cmocka_run_group_tests(tests, write_model, remove_model);
 }

@@ -1,10 +1,10 @@
 // Token masks, against asking the matcher about every token.
 #include <math.h>
 
-#include "grammar/masks.h"
+#include "grammar/matcher.h"
 #include "support/check.h"
 
-enum { TOKENS = 3001, MAX_BYTES = 100, STEPS = 16 };
+enum { TOKENS = 3001, MAX_BYTES = 100, STEPS = 16, LETTERS = 200 };
 
 static struct {
     char bytes[MAX_BYTES];
@@ -61,6 +61,7 @@ static int32_t check_mask(mask_cache *masks, matcher *place, bool drops_space, u
     int32_t chosen = -1;
     for (int32_t token = 0, allowed = 0; token < TOKENS; token++) {
         size_t length = tokens[token].length, skipped = drops_space && *tokens[token].bytes == ' ';
+        matcher_advance(place, "", 0); // earns the work for the question
         bool fits =
             length > 0 && matcher_allows(place, tokens[token].bytes + skipped, length - skipped);
         if (token_set_has(mask, token) != fits)
@@ -168,6 +169,61 @@ static void a_mask_that_would_take_too_long_is_an_error(void **state) {
     grammar_free(rules);
 }
 
+typedef struct fate {
+    size_t free_masks, masks, owed;
+} fate;
+
+static fate follow_letters(mask_cache *masks, const grammar *rules, uint64_t seed) {
+    matcher *place = matcher_new(rules);
+    fate met = {0};
+    brisk_error error = {0};
+    for (; met.masks < LETTERS && mask_cache_get(masks, place, false, &error); met.masks++) {
+        met.free_masks += !place->own_masks;
+        met.owed = place->store.work;
+        assert_true(matcher_advance(place, &"abc"[test_pick(&seed, 0, 2)], 1));
+    }
+    assert_contains(error.message, "more than 4000000 steps, and 100000 for each token");
+    matcher_free(place);
+    return met;
+}
+
+// The masks are free at first, and then each place has to remember where every "a" and "b" was.
+static void a_costly_text_fails_at_the_same_token_whatever_is_cached(void **state) {
+    (void)state;
+    grammar *rules = parse("root ::= [a-c]{25} (.* \"a\" .{40} | .* \"b\" .{40})");
+    mask_cache *masks = mask_cache_new(rules, vocabulary, 1 << 30);
+    mask_cache *used = mask_cache_new(rules, vocabulary, 1 << 30);
+    fate first = follow_letters(masks, rules, 1), repeated = follow_letters(masks, rules, 1);
+    assert_in_range(first.free_masks, 3, first.masks - 2);
+    assert_memory_equal(&first, &repeated, sizeof first);
+    follow_letters(used, rules, 2);
+    fate after_another = follow_letters(used, rules, 1);
+    assert_memory_equal(&first, &after_another, sizeof first);
+    mask_cache_free(masks);
+    mask_cache_free(used);
+    grammar_free(rules);
+}
+
+static void a_dear_mask_is_right_and_is_paid_for_once(void **state) {
+    (void)state;
+    static const char line[] = "abababababababababababababababababababab";
+    grammar *rules = parse("root ::= ([^!]* (\"a\" [^!]{40} | \"b\" [^!]{40}) \"!\")*");
+    mask_cache *masks = mask_cache_new(rules, vocabulary, 1 << 24);
+    matcher *place = matcher_new(rules);
+    uint64_t seed = 1;
+    assert_true(matcher_advance(place, line, strlen(line)));
+    check_mask(masks, place, false, &seed);
+    assert_non_null(place->own_masks);
+    for (int i = 0; i < 100; i++) {
+        assert_true(matcher_advance(place, "a!", 2) && matcher_advance(place, line, strlen(line)));
+        assert_non_null(mask_cache_get(masks, place, false, NULL));
+    }
+    assert_in_range(place->store.work, 0, GRAMMAR_TOKEN_WORK);
+    matcher_free(place);
+    mask_cache_free(masks);
+    grammar_free(rules);
+}
+
 static void applying_a_mask_keeps_only_its_logits(void **state) {
     (void)state;
     const uint64_t mask[] = {0xFEDCBA9876543210, UINT64_MAX, 0x15};
@@ -187,6 +243,8 @@ int main(void) {
         cmocka_unit_test(a_counter_costs_masks_only_near_its_bounds),
         cmocka_unit_test(only_well_formed_utf8_matches),
         cmocka_unit_test(a_mask_that_would_take_too_long_is_an_error),
+        cmocka_unit_test(a_costly_text_fails_at_the_same_token_whatever_is_cached),
+        cmocka_unit_test(a_dear_mask_is_right_and_is_paid_for_once),
         cmocka_unit_test(applying_a_mask_keeps_only_its_logits),
     };
     return cmocka_run_group_tests(tests, make_vocabulary, free_vocabulary);
