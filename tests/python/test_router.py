@@ -67,7 +67,7 @@ class Chat:
         self.prompt_tokens = 0
 
     def take_turn(self):
-        """Whether all of the turn before was found in the cache."""
+        """Returns whether all of the last turn's prompt was found in the cache."""
         reply = self.client.chat.completions.create(
             model="tiny", messages=self.messages, max_tokens=4
         )
