@@ -228,14 +228,27 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     return 0;
 }
 
-// ---- Mutations ----
+// ---- libFuzzer's hooks ----
 
 // NOLINTBEGIN(readability-identifier-naming): libFuzzer's. A plain build lacks the first.
 __attribute__((weak)) byte_mutator LLVMFuzzerMutate;
+int LLVMFuzzerInitialize(int *count, char ***arguments);
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed);
 size_t LLVMFuzzerCustomCrossOver(const uint8_t *data, size_t size, const uint8_t *other,
                                  size_t other_size, uint8_t *out, size_t room, unsigned seed);
 // NOLINTEND(readability-identifier-naming)
+
+// The server frees a request after it has replied, so most inputs would set off a slow search for
+// leaks. The one at exit remains.
+int LLVMFuzzerInitialize(int *count, char ***arguments) {
+    static char *longer[256];
+    if ((size_t)*count + 2 > COUNT_OF(longer))
+        return 0;
+    memcpy(longer, *arguments, (size_t)*count * sizeof *longer);
+    longer[(*count)++] = "-detect_leaks=0";
+    *arguments = longer;
+    return 0;
+}
 
 // 0 if it does not fit.
 static size_t input_write(const input *given, uint8_t *out, size_t room) {
