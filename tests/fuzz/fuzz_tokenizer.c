@@ -137,7 +137,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     brisk_error error = {0};
     store *files = store_open(write_model(rest), &error);
     tokenizer *vocabulary = files ? tokenizer_open(files, &error) : NULL;
-    if (fuzz_explained(vocabulary, &error))
+    fuzz_explained(vocabulary, &error);
+    if (vocabulary)
         use(files, vocabulary, text);
     tokenizer_close(vocabulary);
     store_close(files);

@@ -40,5 +40,6 @@ def seeds(scratch: Path) -> Iterator[bytes]:
     expressions = ["{{ " + line + " }}" for line in cases.EXPRESSIONS]
     for source in expressions + cases.TEMPLATES + cases.FAILURES:
         yield join(source, {name: v for name, v in cases.VARIABLES.items() if name in source})
+    yield join("{{ 'é '.rstrip(), 'aé'[-1], [1].copy() }}", {})
     for source in [*OWN.values(), PLAIN, PARTS]:
         yield join(source, {"tools": TOOLS[1:]}, CHAT)

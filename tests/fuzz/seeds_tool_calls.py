@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from reply_cases import CALLS, OWN, TOOLS, assistant, written_reply
+from reply_cases import CALLS, OWN, TOOLS, assistant, tool, written_reply
 
 # In the order of the target's tables.
 FORMATS = ["hermes", *OWN]
@@ -19,6 +19,8 @@ THOUGHTS = [
 ANALYSIS = "<|channel|>analysis<|message|>Hm<|end|><|start|>assistant"
 FINAL = "<|channel|>final<|message|>Yes é<|end|>"
 REQUIRES = 1
+VALUES = {"old": {"type": ["string", "null"], "maxLength": 9}, "n": {"enum": [1], "default": 1}}
+STRICT = [tool("now", VALUES, strict=True)]
 
 
 def join(settings: list[int], reply: str, stops: str = "", tools: object = None) -> bytes:
@@ -31,6 +33,7 @@ def seeds(scratch: Path) -> Iterator[bytes]:
         long, short = (written_reply(OWN[name], assistant([call])) for call in CALLS[:2])
         for options in (0, REQUIRES):
             yield join([index, 0, options], long, tools=TOOLS)
+        yield join([index, 0, 0], short, tools=STRICT)
         for ending, thought in enumerate(THOUGHTS):
             start = ANALYSIS if name == "harmony" else thought
             yield join([index, ending, 1 << ending], start + short + short)

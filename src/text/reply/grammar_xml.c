@@ -12,7 +12,8 @@
 // tag. That is worse than passing over a loose bound, where the tool allows it.
 enum { LOOSE_LENGTH = 1024, MAX_CHOICES = 4096, MAX_DEPTH = 32 };
 // For all of a request's tools. A unit is a member that is copied, or a listed value.
-enum { MAX_XML_WORK = 1 << 20, WORK_PER_CHOICE = 16 };
+// The schema compiler may go over a tool's whole schema again for each argument.
+enum { MAX_XML_WORK = 1 << 20, WORK_PER_CHOICE = 16, VALUES_PER_UNIT = 8 };
 enum { BARE_TYPES = TYPE_STRING | TYPE_BOOLEAN | TYPE_NULL };
 
 #define CLOSING "\"\\n" TAG_PARAMETER_END "\""
@@ -29,6 +30,7 @@ typedef struct xml_job {
     const char *narrowing;
     size_t *work; // as in a schema_job
     size_t *xml_work;
+    size_t work_per_compiling;
     buffer *out;
     buffer *relaxed;
     brisk_error *error;
@@ -78,6 +80,7 @@ static void add_constant(xml_job *job, json_object *value) {
 
 // The schema's grammar for JSON, which knows all its keywords. NULL after an error.
 static grammar *compile_as_json(xml_job *job, json_object *schema) {
+    *job->xml_work += job->work_per_compiling;
     buffer text = {0};
     schema_job whole = {
         schema, job->called->parameters, "root", job->called->strict, job->relaxed, job->work};
@@ -155,6 +158,7 @@ static bool add_json(xml_job *job, json_object *schema, unsigned types) {
         add_word(job, "True", 4);
         add_word(job, "False", 5);
     }
+    *job->xml_work += job->work_per_compiling;
     schema_job value = {schema,   job->called->parameters, rule, job->called->strict, job->relaxed,
                         job->work};
     return schema_write_rules(&value, job->out, job->error) ||
@@ -324,6 +328,7 @@ bool write_xml_arguments(reply_form *form, const tool *called, const char *rule,
                    .rule = rule,
                    .work = &form->schema_work,
                    .xml_work = &form->xml_work,
+                   .work_per_compiling = value_count(called->parameters) / VALUES_PER_UNIT,
                    .out = out,
                    .relaxed = relaxed,
                    .error = error};

@@ -12,6 +12,19 @@ size_t item_count(json_object *json) {
     return json_object_is_type(json, json_type_array) ? json_object_array_length(json) : 0;
 }
 
+size_t value_count(json_object *json) {
+    size_t count = 1;
+    for (size_t i = 0; i < item_count(json); i++)
+        count += value_count(json_object_array_get_idx(json, i));
+    if (json_object_is_type(json, json_type_object)) {
+        json_object_iter member;
+        json_object_object_foreachC(json, member) {
+            count += value_count(member.val);
+        }
+    }
+    return count;
+}
+
 bool put_member(json_object *json, const char *key, json_object *value) {
     if (json && value && json_object_object_add(json, key, value) == 0)
         return true;

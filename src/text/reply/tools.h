@@ -30,6 +30,8 @@ const tool *tool_list_find(const tool_list *self, const char *name);
 json_object *member_of(json_object *json, const char *key);
 // 0 unless it is an array.
 size_t item_count(json_object *json);
+// Of itself and all that it holds. The JSON parser has bounded the nesting.
+size_t value_count(json_object *json);
 // Takes the value, even on failure. False if it is NULL, or without memory.
 bool put_member(json_object *json, const char *key, json_object *value);
 // A new object that shares the members' values. NULL without memory.
