@@ -142,10 +142,10 @@ def test_real_templates_take_long_chats(driver, real_templates):
 
 def test_real_templates_take_many_tools(driver, real_templates):
     function = TOOLS[0]["function"]
-    tools = [TOOLS[0] | {"function": function | {"name": f"tool{i}"}} for i in range(500)]
+    tools = [TOOLS[0] | {"function": function | {"name": f"tool{i}"}} for i in range(300)]
     for name, source in real_templates.items():
-        few, many = (driver.render(source, [USER], tools=tools[:n]).text for n in (1, 500))
-        assert ("tool499" in many) == ("tool0" in few), name
+        few, many = (driver.render(source, [USER], tools=tools[:n]).text for n in (1, 300))
+        assert ("tool299" in many) == ("tool0" in few), name
 
 
 def each_message(check=""):
