@@ -357,6 +357,13 @@ def test_schemas_in_the_style_of_zod(accepted, sentences):
         assert is_valid(schema, load_json(text)), text
 
 
+def test_a_pointer_starts_at_the_nearest_id(accepted):
+    inner = {"$id": "inner", "$defs": {"kind": {"type": "null"}, "use": {"$ref": "#/$defs/kind"}}}
+    definitions = {"$defs": {"inner": inner, "kind": {"type": "integer"}}}
+    for way in ({"$ref": "#/$defs/inner/$defs/use"}, {"allOf": [inner | inner["$defs"]["use"]]}):
+        assert accepted(definitions | way, ["null", "1"]) == ["null"]
+
+
 def test_keywords_of_older_drafts(accepted):
     pair = {"items": [{"type": "null"}, {"minimum": 1, "exclusiveMinimum": True}]}
     texts = ["[null,2]", "[null,1]", "[2]", "[null,2,3]"]

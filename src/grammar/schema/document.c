@@ -164,18 +164,28 @@ static json_object *child_at(json_object *json, const char *key) {
     return isdigit((uint8_t)*key) && !*end ? json_object_array_get_idx(json, index) : NULL;
 }
 
-static json_object *follow_pointer(json_object *json, char *pointer) {
+void document_visit(compiler *c, json_object *part) {
+    if (json_object_object_get(part, "$id"))
+        place_of(c, part);
+}
+
+static json_object *follow_pointer(compiler *c, json_object *json, char *pointer) {
     decode_percents(pointer);
     strsep(&pointer, "/");
     while (json && pointer) {
         char *key = strsep(&pointer, "/");
         decode_tildes(key);
         json = child_at(json, key);
+        document_visit(c, json);
     }
     return json;
 }
 
 json_object *document_resolve(compiler *c, json_object *from, const char *reference) {
+    // Until an $id is met, a pointer starts at the root.
+    if (!c->is_indexed && strncmp(reference, "#/", 2) == 0)
+        return follow_pointer(c, c->job->root ? c->job->root : c->job->schema,
+                              compiler_copy(c, reference + 1, strlen(reference + 1)));
     const place *origin = place_of(c, from);
     char *address = join_address(c, origin ? origin->base : "", reference);
     char *fragment = strchr(address, '#');
@@ -185,7 +195,7 @@ json_object *document_resolve(compiler *c, json_object *from, const char *refere
     const place *target = *address_slot(c, address);
     if (!target)
         return NULL;
-    return has_pointer ? follow_pointer(target->json, fragment + 1) : target->json;
+    return has_pointer ? follow_pointer(c, target->json, fragment + 1) : target->json;
 }
 
 void document_pass_over(compiler *c, json_object *part, const char *keyword, const char *reason) {

@@ -3,6 +3,8 @@
 
 #include "grammar/schema/compiler.h"
 
+// Must come before a reference in the part, or under it, is resolved.
+void document_visit(compiler *c, json_object *part);
 // Such as "#/properties/tags".
 const char *document_path(compiler *c, json_object *part);
 // NULL if the reference leads nowhere in the document. Nothing is ever fetched.

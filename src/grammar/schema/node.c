@@ -164,6 +164,7 @@ static void read_tag(compiler *c, schema_node *node) {
 
 static void read_keywords(compiler *c, schema_node *node) {
     compiler_enter(c);
+    document_visit(c, node->json);
     node->constrains = has_own_constraints(node->json);
     node->limits = limits_read(c, node->json);
     read_values(c, node);
