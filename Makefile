@@ -8,6 +8,8 @@ CMAKE_ARGS :=
 CTEST_ARGS :=
 PYTEST_ARGS :=
 TEST_JOBS := 2
+FUZZ_ARGS :=
+SOAK_ARGS :=
 
 # The default model is published in 16 bits. A model that the user names is served as it is.
 QUANT := $(if $(filter file,$(origin MODEL)),--quant Q8_0)
@@ -27,7 +29,7 @@ TIDY_NODES := 30000
 TIDY = clang-tidy --quiet $(addprefix --extra-arg=,-fno-caret-diagnostics \
          -Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES))
 
-.PHONY: all run install package test test-emulated check-gpu lint format clean
+.PHONY: all run install package test test-emulated check-gpu fuzz soak lint format clean
 .NOTPARALLEL:
 
 all:
@@ -75,6 +77,19 @@ check-gpu:
 	cmake --build $(BUILD) --target test_cuda gpu_speed
 	tests/gpu/check $(BUILD)
 
+# It shares its build with CI's run of the tests under ASan.
+fuzz:
+	@scripts/packages install build test sanitize
+	@$(MAKE) --no-print-directory -s $(VENV)/requirements.txt
+	cmake -S . -B $(BUILD)-asan -G Ninja -DBRISK_TESTS=ON -DBRISK_SANITIZE=address,undefined -DBRISK_FUZZ=ON
+	cmake --build $(BUILD)-asan --target fuzzers
+	$(VENV)/bin/python tests/fuzz/run.py $(BUILD)-asan $(FUZZ_ARGS)
+
+soak:
+	@scripts/packages install build test
+	@$(MAKE) --no-print-directory -s $(VENV)/requirements.txt all
+	$(VENV)/bin/python tests/python/soak.py $(BUILD)/brisk $(SOAK_ARGS)
+
 lint:
 	@scripts/packages install build test lint emulate
 	@$(MAKE) --no-print-directory -s $(VENV)/requirements.txt
@@ -98,7 +113,7 @@ format:
 	$(VENV)/bin/ruff format .
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-simde $(BUILD)-arm
+	rm -rf $(BUILD) $(BUILD)-simde $(BUILD)-arm $(BUILD)-asan
 
 # The copy records what has been installed.
 $(VENV)/requirements.txt: tests/requirements.txt

@@ -30,6 +30,9 @@ add_executable(check_kernels ${checker_sources})
 target_link_libraries(check_kernels PRIVATE brisk_core)
 add_test(NAME check_kernels COMMAND check_kernels)
 
+add_executable(starved_brisk starved/allocator.c ../src/cli/main.c)
+target_link_libraries(starved_brisk PRIVATE brisk_app)
+
 add_subdirectory(fuzz)
 if(BRISK_CUDA)
   add_subdirectory(gpu)

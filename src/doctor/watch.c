@@ -265,7 +265,6 @@ static bool renew_report(speed_watch *watch) {
 
 static void *keep_watch(void *argument) {
     speed_watch *watch = argument;
-    watch->cpus = machine_probe_cpus();
     begin_stretch(watch);
     for (int64_t steps = 0; sleep_for(watch, TICK_SECONDS);) {
         brisk_stats stats = read_stats(watch);
@@ -298,6 +297,7 @@ speed_watch *watch_start(const brisk_engine *engine, const brisk_options *option
         return NULL;
     watch->engine = engine;
     watch->options = options;
+    watch->cpus = machine_probe_cpus(); // before any request: hwloc crashes if memory runs out
     watch->cannot_probe = engine_uses_gpu(engine);
     watch->report.limit = limit_at(watch, 0);
     pthread_mutex_init(&watch->lock, NULL);

@@ -1,10 +1,9 @@
 #include "engine/grammar_store.h"
 
-#include <errno.h>
-#include <json-c/json_tokener.h>
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "base/json_parse.h"
 #include "grammar/schema.h"
 
 enum {
@@ -91,23 +90,9 @@ static bool read_json(const char *text, size_t length, json_object **out, brisk_
     if (length > GRAMMAR_MAX_BYTES)
         return error_set(error, BRISK_INVALID_ARGUMENT, "a schema may have at most %d bytes",
                          GRAMMAR_MAX_BYTES);
-    json_tokener *reader = json_tokener_new_ex(MAX_SCHEMA_DEPTH);
-    if (!reader)
-        return error_no_memory(error);
-    json_tokener_set_flags(reader, JSON_TOKENER_STRICT);
-    errno = 0; // json-c has no other way to say that memory ran out, and may leave a member out
-    *out = json_tokener_parse_ex(reader, text, (int)length + 1);
-    bool lacks_memory = errno == ENOMEM;
-    enum json_tokener_error problem = json_tokener_get_error(reader);
-    json_tokener_free(reader);
-    if (lacks_memory)
-        return error_no_memory(error);
-    if (problem == json_tokener_error_depth)
-        return error_set(error, BRISK_INVALID_ARGUMENT, "it nests more than %d deep",
-                         MAX_SCHEMA_DEPTH);
-    if (problem != json_tokener_success)
-        return error_set(error, BRISK_INVALID_ARGUMENT, "it is not valid JSON: %s",
-                         json_tokener_error_desc(problem));
+    if (!json_parse(text, length, (json_rules){.max_depth = MAX_SCHEMA_DEPTH}, out, error))
+        return error && error->status == BRISK_INVALID_ARGUMENT &&
+               error_prefix(error, "it is not valid JSON");
     return *out || error_set(error, BRISK_INVALID_ARGUMENT, "null is not a schema");
 }
 

@@ -1,20 +1,22 @@
 #include "server/keys.h"
 
 #include <openssl/crypto.h>
-#include <openssl/sha.h>
 #include <stdlib.h>
 
 #include "base/buffer.h"
 #include "base/file.h"
+#include "base/sha256.h"
 
 typedef struct key_digest {
-    unsigned char bytes[SHA256_DIGEST_LENGTH];
+    uint8_t bytes[SHA256_BYTES];
 } key_digest;
 
 static const char BLANKS[] = " \t";
 
-static bool digest_of(const char *key, size_t length, key_digest *out) {
-    return SHA256((const unsigned char *)key, length, out->bytes) != NULL;
+static key_digest digest_of(const char *key, size_t length) {
+    key_digest digest;
+    sha256_of("", 0, key, length, digest.bytes);
+    return digest;
 }
 
 // HTTP drops the blanks around a header's value, so they cannot be part of a key.
@@ -28,10 +30,9 @@ static bool add(key_ring *ring, const char *key, size_t length, brisk_error *err
     for (size_t i = 0; i < length; i++)
         if ((unsigned char)key[i] < ' ')
             return error_field(error, "", "an API key has a control character in it");
-    if (!ARRAY_RESERVE(ring->digests, ring->capacity, ring->count + 1) ||
-        !digest_of(key, length, &ring->digests[ring->count]))
+    if (!ARRAY_RESERVE(ring->digests, ring->capacity, ring->count + 1))
         return error_no_memory(error);
-    ring->count++;
+    ring->digests[ring->count++] = digest_of(key, length);
     return true;
 }
 
@@ -71,9 +72,9 @@ void keys_free(key_ring *ring) {
 
 // Digests are of one length, and every one is compared in full.
 bool keys_have(const key_ring *ring, const char *given) {
-    key_digest digest;
-    if (!given || !digest_of(given, strlen(given), &digest))
+    if (!given)
         return false;
+    key_digest digest = digest_of(given, strlen(given));
     bool found = false;
     for (size_t i = 0; i < ring->count; i++)
         found |= CRYPTO_memcmp(&digest, &ring->digests[i], sizeof digest) == 0;

@@ -1,8 +1,8 @@
 #include "server/page.h"
 
 #include <openssl/evp.h>
-#include <openssl/sha.h>
 
+#include "base/sha256.h"
 #include "doctor/findings_json.h"
 #include "server/json_members.h"
 
@@ -12,11 +12,8 @@
 extern const char page_html[], page_style[], page_script[];
 
 static void write_digest(const char *text, buffer *out) {
-    unsigned char digest[SHA256_DIGEST_LENGTH], base64[2 * SHA256_DIGEST_LENGTH];
-    if (!SHA256((const unsigned char *)text, strlen(text), digest)) { // it allocates
-        out->failed = true;
-        return;
-    }
+    uint8_t digest[SHA256_BYTES], base64[2 * SHA256_BYTES];
+    sha256_of("", 0, text, strlen(text), digest);
     int length = EVP_EncodeBlock(base64, digest, sizeof digest);
     buffer_append(out, base64, (size_t)length);
 }

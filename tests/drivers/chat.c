@@ -2,9 +2,7 @@
 // A request has "messages", perhaps "variables" (each as JSON text), and either "model", a path,
 // perhaps with a named "format", or "template" with "special_tokens". A reply has "spans" of
 // [mark, text], or "error".
-#include <json-c/json_tokener.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "support/chat_json.h"
 
@@ -30,13 +28,6 @@ static void answer(json_object *request) {
 }
 
 int main(void) {
-    char *line = NULL;
-    size_t capacity = 0;
-    while (getline(&line, &capacity, stdin) > 0) {
-        json_object *request = json_tokener_parse(line);
-        answer(request);
-        json_object_put(request);
-    }
-    free(line);
+    chat_json_answer_lines(answer);
     return 0;
 }

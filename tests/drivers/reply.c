@@ -2,7 +2,6 @@
 // A request has what the chat driver's has, "rules" as in reply_rules, and "replies", each a list
 // of chunks. An answer has "error" and "field", or "syntax", "spans", "grammar", "relaxed",
 // "markers" and, for each reply, its "parts" and those that it had before the end, "early".
-#include <json-c/json_tokener.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -114,13 +113,6 @@ static void answer(json_object *request) {
 }
 
 int main(void) {
-    char *line = NULL;
-    size_t capacity = 0;
-    while (getline(&line, &capacity, stdin) > 0) {
-        json_object *request = json_tokener_parse(line);
-        answer(request);
-        json_object_put(request);
-    }
-    free(line);
+    chat_json_answer_lines(answer);
     return 0;
 }

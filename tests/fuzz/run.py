@@ -26,7 +26,12 @@ def write_seeds(name: str, corpus: Path) -> None:
 
 def fuzz(name: str, args: argparse.Namespace) -> bool:
     corpus = args.build / "fuzz" / name
-    command = [str(args.build / f"tests/fuzz/fuzz_{name}"), str(corpus), *BOUNDS, "-print_final_stats=1"]
+    command = [
+        str(args.build / f"tests/fuzz/fuzz_{name}"),
+        str(corpus),
+        *BOUNDS,
+        "-print_final_stats=1",
+    ]
     command += [f"-max_total_time={args.seconds}", f"-seed={args.seed}"]
     command += [f"-artifact_prefix={corpus}-"]
     command += [f"-dict={words}" for words in HERE.glob(f"{name}.dict")]

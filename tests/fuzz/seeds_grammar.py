@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from random import Random
 
-from test_grammar import random_expression
+from grammar_cases import random_expression
 
 WRITTEN = [
     'root ::= "{" root "a}" | "{" root "b}" | "{" root "a"? "}" | "0"',

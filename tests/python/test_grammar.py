@@ -7,6 +7,7 @@ import re
 import subprocess
 
 import pytest
+from grammar_cases import random_expression
 
 
 @pytest.fixture
@@ -35,18 +36,6 @@ def judge(run):
 
 def texts_up_to(length, letters):
     return ["".join(t) for n in range(length + 1) for t in itertools.product(letters, repeat=n)]
-
-
-def random_expression(rng, depth):
-    """The same language as GBNF and as a regular expression."""
-    if depth == 0:
-        literal = rng.choice(["a", "b", "é", "ab", ""])
-        group = rng.choice([".", "[^a]", "[a-b]", "[b-😀]", "[^é]"])
-        return rng.choice([(f'"{literal}"', literal), (group, group)])
-    first, second = (random_expression(rng, rng.randrange(depth)) for _ in range(2))
-    repeat = rng.choice(["*", "+", "?", "{2}", "{0}", "{2,}", "{0,2}", "{1,3}", "{2,3}"])
-    form = rng.choice(["({0})({1})", "({0}|{1})", "({0}){2}", "({0}){2}({1})"])
-    return tuple(form.format(a, b, repeat) for a, b in zip(first, second, strict=True))
 
 
 def test_regular_grammars_agree_with_re(judge):

@@ -1,6 +1,10 @@
 // Reading the requests that tests/drivers/chat.c describes.
 #include "support/chat_json.h"
 
+#include <json-c/json_tokener.h>
+#include <stdio.h>
+#include <stdlib.h>
+
 static json_object *member(json_object *json, const char *key) {
     return json ? json_object_object_get(json, key) : NULL;
 }
@@ -69,4 +73,15 @@ json_object *chat_json_spans(const prompt *rendered) {
         json_object_array_add(spans, pair);
     }
     return spans;
+}
+
+void chat_json_answer_lines(void (*answer)(json_object *request)) {
+    char *line = NULL;
+    size_t capacity = 0;
+    while (getline(&line, &capacity, stdin) > 0) {
+        json_object *request = json_tokener_parse(line);
+        answer(request);
+        json_object_put(request);
+    }
+    free(line);
 }
