@@ -101,11 +101,13 @@ static exchange *exchange_open(http_site *site, struct MHD_Connection *connectio
 
 // ---- The body and the reply ----
 
-// Returns false to drop the connection.
+// Only a POST's body is kept, so a caller with no key can take no memory. Returns false to drop the
+// connection.
 static bool receive(exchange *call, const char *bytes, size_t length) {
     client_credit(call->peer, length);
     call->received += length;
-    if (call->status == 0 && admission_take_bytes(call, bytes, length)) {
+    bool is_wanted = call->status == 0 && route_takes(call->route, "POST");
+    if (is_wanted && admission_take_bytes(call, bytes, length)) {
         buffer_append(&call->body, bytes, length);
     } else {
         buffer_free(&call->body);

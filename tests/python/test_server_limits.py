@@ -113,6 +113,9 @@ def test_large_bodies_share_a_limit_that_small_ones_escape(brisk, tiny_model):
             with closing(server.send(COMPLETIONS, body)) as refused:
                 assert "--max-body-memory" in busy_error(refused.getresponse())["message"]
         server.post(COMPLETIONS, **SHORT)
+        with closing(server.connect()) as keyless:  # its body is not kept, so it needs no room
+            keyless.request("GET", "/health", large)
+            assert keyless.getresponse().status == 200
         assert server.refusals("memory") == 2
 
         uploads[0].sendall(large[-1:])
