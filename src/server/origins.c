@@ -97,12 +97,18 @@ bool origins_have(const origin_rules *rules, const char *origin) {
     return is_listed(&rules->origins, origin);
 }
 
+// No site can own these. The last two are how Docker's and Podman's containers name their host.
+static bool is_local_name(const char *name) {
+    return strcasecmp(name, "localhost") == 0 || ends_with(name, ".localhost") ||
+           strcasecmp(name, "host.docker.internal") == 0 ||
+           strcasecmp(name, "host.containers.internal") == 0;
+}
+
 bool origins_have_host(const origin_rules *rules, const char *host) {
     char name[MAX_NAME];
     return !rules->checks_hosts ||
            (name_of(host, name) &&
-            (net_is_address(name) || strcasecmp(name, "localhost") == 0 ||
-             ends_with(name, ".localhost") || is_listed(&rules->hosts, name)));
+            (net_is_address(name) || is_local_name(name) || is_listed(&rules->hosts, name)));
 }
 
 bool origin_is_at(const char *origin, const char *host) {

@@ -22,7 +22,7 @@ void origins_free(origin_rules *rules);
 
 // These take the headers' values.
 bool origins_have(const origin_rules *rules, const char *origin);
-// Addresses and localhost are always allowed, since no one else can own them.
+// Addresses and this machine's reserved names are always allowed, since no one else can own them.
 bool origins_have_host(const origin_rules *rules, const char *host);
 // The scheme is not compared, since a proxy may have taken TLS off.
 bool origin_is_at(const char *origin, const char *host);

@@ -176,6 +176,12 @@ def test_its_own_page_works_through_tunnels_and_proxies(plain):
     assert "API key" not in plain.log()
 
 
+def test_containers_may_call_it_by_their_name_for_this_machine(plain):
+    for host in ("host.docker.internal:8080", "host.containers.internal"):
+        assert plain.ask(MODELS, headers={"Host": host})[0] == 200
+        assert plain.ask(MODELS, headers={"Host": f"a.{host}"})[0] == 403
+
+
 def test_foreign_names_are_refused(plain):
     for host in ("example.com:80", "localhost.example.com", "127.0.0.1.example.com", "[::1", "a:b"):
         rebound = {"Host": host, "Origin": f"http://{host}", "Sec-Fetch-Site": "same-origin"}
