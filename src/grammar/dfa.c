@@ -82,6 +82,7 @@ enum { FEW_STATES = 32 };
 typedef struct outcomes {
     state_id states[FEW_STATES];
     int count;
+    int most;
     bool has_dead;
     bool overflowed;
 } outcomes;
@@ -91,7 +92,7 @@ static void note(outcomes *found, state_id state) {
     for (int i = 0; i < found->count; i++)
         if (found->states[i] == state)
             return;
-    if (found->count < FEW_STATES)
+    if (found->count < found->most)
         found->states[found->count++] = state;
     else
         found->overflowed = true;
@@ -128,23 +129,26 @@ static void follow_forms(dfa *self, state_id from, character_kind kind, outcomes
             follow_form(self, from, &CHARACTER_FORMS[form], 0, found);
 }
 
-// A kind mostly leads to one state, which is remembered.
+// A kind mostly leads to one state, which is remembered. Where wide characters part ways, as with
+// \p{L}, following them all takes thousands of states at each length, and the trie takes fewer.
 static void follow_kind(dfa *self, state_id from, character_kind kind, outcomes *found) {
     if (self->states[from].after_kind[kind] == UNKNOWN_STATE) {
-        outcomes own = {0};
+        outcomes own = {.most = 1};
         follow_forms(self, from, kind, &own);
-        self->states[from].after_kind[kind] = own.count == 1 ? own.states[0] : MIXED_STATES;
+        self->states[from].after_kind[kind] = own.overflowed ? MIXED_STATES : own.states[0];
     }
-    if (self->states[from].after_kind[kind] == MIXED_STATES)
-        follow_forms(self, from, kind, found);
-    else
+    if (self->states[from].after_kind[kind] != MIXED_STATES)
         note(found, self->states[from].after_kind[kind]);
+    else if (kind == KIND_WIDE)
+        found->overflowed = true;
+    else
+        follow_forms(self, from, kind, found);
 }
 
 static int find_reach(dfa *self, state_id from, unsigned kinds) {
     outcomes reached = {{from}, 1};
     for (int length = 0; length < PLAIN_MAX_CHARACTERS; length++) {
-        outcomes next = {0};
+        outcomes next = {.most = FEW_STATES};
         stacks_spend(&self->store, reached.count);
         for (int i = 0; i < reached.count; i++)
             for (int kind = 0; kind < KIND_COUNT && !is_hopeless(&next); kind++)

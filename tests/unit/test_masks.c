@@ -1,5 +1,6 @@
 // Token masks, against asking the matcher about every token.
 #include <math.h>
+#include <stdio.h>
 
 #include "grammar/matcher.h"
 #include "support/check.h"
@@ -134,6 +135,26 @@ static void a_counter_costs_masks_only_near_its_bounds(void **state) {
     grammar_free(rules);
 }
 
+// As with \p{L} in one branch of an anyOf, and any string in another.
+static void a_ragged_class_beside_any_text_has_free_masks(void **state) {
+    (void)state;
+    char text[16384], *end = stpcpy(text, "root ::= [^\"]{1,60} | [a-cé語");
+    for (int block = 0; block < 700; block++) {
+        int first = 0x1000 + 64 * block + block % 29;
+        end += sprintf(end, "\\u%04X-\\u%04X", first, first + block % 31);
+    }
+    stpcpy(end, "]{1,50} \"\\\"\"");
+    grammar *rules = parse(text);
+    mask_cache *masks = mask_cache_new(rules, vocabulary, 1 << 24);
+    matcher *place = matcher_new(rules);
+    uint64_t seed = 1;
+    check_mask(masks, place, false, &seed);
+    assert_null(place->own_masks);
+    matcher_free(place);
+    mask_cache_free(masks);
+    grammar_free(rules);
+}
+
 static void only_well_formed_utf8_matches(void **state) {
     (void)state;
     static const char *const broken[] = {"\x80",     "\xC0",     "\xC2\x41", "\xE0\x9F",
@@ -241,6 +262,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(masks_are_what_the_matcher_allows),
         cmocka_unit_test(a_counter_costs_masks_only_near_its_bounds),
+        cmocka_unit_test(a_ragged_class_beside_any_text_has_free_masks),
         cmocka_unit_test(only_well_formed_utf8_matches),
         cmocka_unit_test(a_mask_that_would_take_too_long_is_an_error),
         cmocka_unit_test(a_costly_text_fails_at_the_same_token_whatever_is_cached),
