@@ -229,7 +229,7 @@ static void what_is_too_large_is_refused_at_once(void **state) {
         {repeated("root ::= ", "\"a\"?", 400000, ""), "more than 8 MiB"},
         {repeated("root ::= ", "        ", 1 << 20, ""), "at most 8388608 bytes"},
         {repeated("{", "        ", 1 << 20, "}"), "at most 8388608 bytes"},
-        {repeated("{", "\"items\": {", 300, ""), "more than 256 deep"},
+        {repeated("{", "\"items\": {", 300, ""), "over the limit of 256 levels"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         brisk_request request = held_to(*state, NULL);
