@@ -11,6 +11,9 @@ from dialects import CHAT_TOOL, WEATHER
 from PIL import Image
 from serving import CHAT, COMPLETIONS, NATIVE
 
+# Encoded images are kept in up to 512 MiB, which would still be filling when the soak ends.
+PICTURES = 200
+
 Request = tuple[str, bytes]  # a path and a body
 WORDS = [
     "the",
@@ -34,7 +37,9 @@ def prose(chooser: random.Random, most_words: int) -> str:
 
 def picture(chooser: random.Random) -> dict[str, Any]:
     file = io.BytesIO()
-    pixels = Image.frombytes("RGB", (8, 8), chooser.randbytes(192))
+    pixels = Image.frombytes(
+        "RGB", (8, 8), random.Random(chooser.randrange(PICTURES)).randbytes(192)
+    )
     pixels.save(file, chooser.choice(["PNG", "JPEG", "WEBP"]))
     return {"type": "image_url", "image_url": base64.b64encode(file.getvalue()).decode()}
 
