@@ -308,7 +308,7 @@ def test_tls_starts_at_version_1_2(brisk, tiny_model, pem):
     with serve(brisk, tiny_model, "--ssl-certfile", pem / "both") as server:
         assert shake_hands(ssl.TLSVersion.TLSv1_3) == "TLSv1.3"
         assert shake_hands(ssl.TLSVersion.TLSv1_2) == "TLSv1.2"
-        with pytest.raises((ssl.SSLEOFError, ConnectionError)):
+        with pytest.raises((ssl.SSLEOFError, ssl.SSLZeroReturnError, ConnectionError)):
             shake_hands(ssl.TLSVersion.TLSv1_1)
 
 
