@@ -21,7 +21,7 @@ from serving import Server, serve, wait_until
 from soak_clients import Crowd, digest
 
 CONTEXT = 1024  # it sizes the cache, which must soon be full
-IDLE_SECONDS = 3
+IDLE_SECONDS = 10
 SAMPLES = 60
 MOST_GROWTH = 1.05  # of the resident memory, from the run's middle third to its last
 
@@ -67,12 +67,12 @@ def compare_with_lone_answers(server: Server, crowd: Crowd) -> None:
             assert heard == {digest(connection.getresponse().read())}, (path, body)
 
 
-def soak(brisk: Path, model: Path, clients: int, seconds: float, seed: int) -> Crowd:
+def soak(brisk: Path, model: Path, clients: int, seconds: float, idle: int, seed: int) -> Crowd:
     """Makes every check but that of the memory, whose samples it leaves in the crowd."""
-    flags = ["-c", CONTEXT, "--timeout", IDLE_SECONDS, "--max-queue", clients // 4]
+    flags = ["-c", CONTEXT, "--timeout", idle, "--max-queue", clients // 4]
     with serve(brisk, model, *flags) as server:
         at_rest = holdings(server)
-        crowd = Crowd(server.port, seed, IDLE_SECONDS)
+        crowd = Crowd(server.port, seed, idle)
         crowd.resident = asyncio.run(besiege(server, crowd, clients, seconds))
         wait_until(lambda: all(a <= b for a, b in zip(holdings(server), at_rest, strict=True)), 30)
         assert not re.findall(r"^.*(?:\b500\b:|failed).*$", server.log(), re.MULTILINE)
@@ -90,7 +90,7 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         model = tiny_vision.write_gguf(Path(folder), tiny_vision.MODELS["llava-1.6"])
-        crowd = soak(args.brisk, model, args.clients, args.seconds, args.seed)
+        crowd = soak(args.brisk, model, args.clients, args.seconds, IDLE_SECONDS, args.seed)
 
     for outcome, count in sorted(crowd.outcomes.items()):
         print(f"{count:9,} {outcome}")

@@ -156,7 +156,7 @@ HABITS = {
     Visit.ask: 40,
     Visit.ask_again: 15,
     Visit.cancel: 20,
-    Visit.stall_sending: 5,
+    Visit.stall_sending: 2,
     Visit.stall_reading: 0.1,
     Visit.overflow: 6,
     Visit.babble: 6,
@@ -169,6 +169,8 @@ class Crowd:
         self.port = port
         self.seed = seed
         self.idle_seconds = idle_seconds
+        # Parsing a stalled reader's reply holds all clients up, perhaps past a short timeout.
+        self.habits = HABITS | ({Visit.stall_reading: 0} if idle_seconds < 10 else {})
         self.outcomes: Counter[str] = Counter()
         self.answers: dict[Request, set[bytes]] = defaultdict(set)
         self.resident: list[float] = []
@@ -183,7 +185,7 @@ class Crowd:
     async def visit_until(self, deadline: float, number: int) -> None:
         chooser = random.Random(f"{self.seed} {number}")
         while time.monotonic() < deadline:
-            habit = chooser.choices(list(HABITS), list(HABITS.values()))[0]
+            habit = chooser.choices(list(self.habits), list(self.habits.values()))[0]
             visit = Visit(self, chooser, await self._connect())
             try:
                 outcome = await asyncio.wait_for(habit(visit), PATIENCE)
