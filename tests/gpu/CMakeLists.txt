@@ -4,7 +4,7 @@ file(GLOB emulator_sources CONFIGURE_DEPENDS emulator/*.c)
 add_library(emulated_cuda SHARED ${emulator_sources})
 target_include_directories(emulated_cuda PRIVATE emulator ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(emulated_cuda PRIVATE BRISK_EMULATED)
-target_compile_options(emulated_cuda PRIVATE -fno-strict-aliasing -O3) # with sanitizers too
+target_compile_options(emulated_cuda PRIVATE -fno-strict-aliasing)
 target_link_libraries(emulated_cuda PRIVATE Threads::Threads m)
 set_target_properties(emulated_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY emulator)
