@@ -39,7 +39,7 @@ __attribute__((weak)) void *__interceptor_calloc(size_t count, size_t size);
 // The unwinder's first call loads a library, which ASan would take for a leak, coming through here.
 EXPORTED const char *__lsan_default_suppressions(void);
 const char *__lsan_default_suppressions(void) {
-    return "leak:_dl_map_object_deps";
+    return "leak:ld-linux";
 }
 // NOLINTEND
 
